@@ -1,0 +1,1 @@
+"""Build CUDA link recipes, and check their symbols and kernels, from pytest."""

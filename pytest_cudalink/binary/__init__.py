@@ -1,0 +1,1 @@
+"""Reading objects, archives, libraries and programs, and the device code inside them."""

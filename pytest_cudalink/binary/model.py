@@ -1,0 +1,107 @@
+"""What a binary holds, whatever its format."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pytest_cudalink.binary.names import REGISTER_PREFIX, demangle
+
+Kind = Literal["object", "archive", "shared", "executable", "device-code"]
+Binding = Literal["global", "weak", "local"]
+SymbolKind = Literal["function", "kernel", "variable", "other"]
+ImageKind = Literal["sass", "ptx", "lto"]
+
+
+class Symbol(NamedTuple):
+    """One entry of a host or device symbol table."""
+
+    name: str
+    defined: bool
+    binding: Binding = "global"
+    hidden: bool = False
+    kind: SymbolKind = "other"
+    size: int = 0
+
+    @property
+    def demangled(self) -> str:
+        return demangle(self.name)
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """Device code for one architecture. `unpack` gives None where NVIDIA keeps it opaque."""
+
+    kind: ImageKind
+    arch: str
+    relocatable: bool
+    unpack: Callable[[], bytes | None] = field(repr=False)
+
+
+Fatbin = Sequence[Image]
+"""The images that one compile or device link made: the same code in several forms."""
+
+
+@dataclass(frozen=True, eq=False)
+class Binary:
+    """A file, or a member of an archive. The costly parts are read on first use."""
+
+    path: Path
+    kind: Kind
+    format: Literal["elf", "coff", "ar", "cuda"]
+    member: str | None = None
+    sections: Sequence[str] = ()
+    needed: Sequence[str] = ()
+    soname: str | None = None
+    rpath: Sequence[str] = ()
+    runpath: Sequence[str] = ()
+    interpreter: str | None = None
+    symbolic: bool = False
+    thin: bool = False
+    members: Sequence[Binary] = ()
+    read_symbols: Callable[[], Sequence[Symbol]] = field(default=tuple, repr=False)
+    read_dynamic_symbols: Callable[[], Sequence[Symbol]] = field(default=tuple, repr=False)
+    read_fatbins: Callable[[], Sequence[Fatbin]] = field(default=tuple, repr=False)
+
+    @property
+    def label(self) -> str:
+        """The name as linkers print it: `libx.a(x.o)` for a member."""
+        return f"{self.path}({self.member})" if self.member else str(self.path)
+
+    @property
+    def linked(self) -> bool:
+        return self.kind in ("shared", "executable")
+
+    @property
+    def units(self) -> Sequence[Binary]:
+        """The members of an archive, or else the file itself."""
+        return self.members if self.kind == "archive" else (self,)
+
+    @cached_property
+    def symbols(self) -> Sequence[Symbol]:
+        """The host symbols: of all members for an archive, the dynamic ones if stripped."""
+        if self.kind == "archive":
+            return [symbol for member in self.members for symbol in member.symbols]
+        return self.read_symbols() or self.dynamic_symbols
+
+    @cached_property
+    def dynamic_symbols(self) -> Sequence[Symbol]:
+        """What the loader sees: exports are the defined ones, imports the others."""
+        return self.read_dynamic_symbols()
+
+    @cached_property
+    def fatbins(self) -> Sequence[Fatbin]:
+        if self.kind == "archive":
+            return [fatbin for member in self.members for fatbin in member.fatbins]
+        return self.read_fatbins()
+
+    @cached_property
+    def awaiting_device_link(self) -> Sequence[str]:
+        """The registration functions that this file calls and only a device link defines."""
+        registrations = [s for s in self.symbols if s.name.startswith(REGISTER_PREFIX)]
+        return sorted(
+            {s.name for s in registrations} - {s.name for s in registrations if s.defined}
+        )

@@ -1,0 +1,84 @@
+"""Opening a file as whichever kind of binary it is."""
+
+import mmap
+import os
+import re
+import stat
+import struct
+from pathlib import Path
+
+from pytest_cudalink.binary import archive, fatbin
+from pytest_cudalink.binary.damage import deferred, reading
+from pytest_cudalink.binary.elf import read_elf
+from pytest_cudalink.binary.model import Binary, Image, ImageKind
+from pytest_cudalink.errors import UnreadableFile
+
+NESTING_LIMIT = 4
+
+_COPY_BELOW = 2**22  # a mapping holds a file descriptor, so small files are read instead
+_ELF_MAGIC = b"\x7fELF"
+_CUBIN_HEADER = struct.Struct("<8xB7xHH28xI")  # ABI version, type, machine, flags
+_EM_CUDA = 190
+_PTX_TARGET = re.compile(rb"^\.version [\d.]+\s+\.target (sm_\d+[af]?)", re.MULTILINE)
+
+
+class ForeignFile(UnreadableFile):
+    """A file in no format that is read here."""
+
+
+def read_binary(path: Path | str) -> Binary:
+    """Read a file without executing it. Raises UnreadableFile, here or on later access."""
+    return parse_binary(_load(Path(path)), Path(path))
+
+
+def parse_binary(data: memoryview, path: Path, member: str | None = None, depth: int = 0) -> Binary:
+    label = f"{path}({member})" if member else str(path)
+    with reading(label):
+        if data[:8] in (archive.MAGIC, archive.THIN_MAGIC):
+            return _read_archive(data, path, member, depth)
+        if data[:4] == _ELF_MAGIC:
+            abi, elf_type, machine, flags = _CUBIN_HEADER.unpack_from(data)
+            if machine != _EM_CUDA:
+                return read_elf(data, path, member, label)
+            arch = (flags >> 8 if abi >= 8 else flags) & 0xFF
+            return _bare_image(data, path, member, "sass", f"sm_{arch}", elf_type == 1)
+        if data[:4] == fatbin.MAGIC:
+            read = deferred(label, lambda: fatbin.read_fatbins(data, False, label))
+            return Binary(path, "device-code", "cuda", member, read_fatbins=read)
+        if target := _PTX_TARGET.search(data[:4096]):
+            return _bare_image(data, path, member, "ptx", target[1].decode(), False)
+    raise ForeignFile(f"{label}: not an object, archive, library, program or device code")
+
+
+def _load(path: Path) -> memoryview:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise ForeignFile(f"{path}: not a regular file")
+        if status.st_size < _COPY_BELOW:
+            return memoryview(path.read_bytes())
+        with path.open("rb") as file:
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    except OSError as error:
+        raise UnreadableFile(f"{path}: {os.strerror(error.errno or 0)}") from None
+
+
+def _read_archive(data: memoryview, path: Path, member: str | None, depth: int) -> Binary:
+    if depth >= NESTING_LIMIT:
+        raise UnreadableFile(f"{path}: archives nest past the limit of {NESTING_LIMIT}")
+    members: list[Binary] = []
+    for name, body in archive.iter_members(data):
+        content = _load(path.parent / name) if body is None else body
+        try:
+            members += parse_binary(content, path, name, depth + 1).units
+        except ForeignFile:  # archives may hold anything, such as LLVM bitcode
+            members.append(Binary(path, "object", "ar", name))
+    thin = data[:8] == archive.THIN_MAGIC
+    return Binary(path, "archive", "ar", member, members=members, thin=thin)
+
+
+def _bare_image(
+    data: memoryview, path: Path, member: str | None, kind: ImageKind, arch: str, relocatable: bool
+) -> Binary:
+    image = Image(kind, arch, relocatable, data.tobytes)
+    return Binary(path, "device-code", "cuda", member, read_fatbins=lambda: [[image]])

@@ -1,0 +1,1 @@
+"""From tool output and binaries to a cause and a fix."""

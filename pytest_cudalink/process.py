@@ -1,0 +1,193 @@
+"""The one place that starts a process: no shell, a time limit, bounded output, no survivors."""
+
+import atexit
+import contextlib
+import os
+import selectors
+import shlex
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from pytest_cudalink.errors import CudalinkError, MachineFault
+
+OUTPUT_LIMIT = 16 * 2**20
+_POLL_SECONDS = 0.05
+
+Word = str | os.PathLike[str]
+
+
+class Completed(msgspec.Struct, frozen=True):
+    """A process that has ended. `stopped` says why, if it was ended for passing a limit."""
+
+    argv: tuple[str, ...]
+    returncode: int
+    stdout: str
+    stderr: str
+    seconds: float
+    stopped: str | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.returncode == 0 and self.stopped is None
+
+    @property
+    def output(self) -> str:
+        return self.stdout + self.stderr
+
+    @property
+    def command(self) -> str:
+        return shlex.join(self.argv)
+
+    @property
+    def ending(self) -> str:
+        """How it ended, as the predicate of a sentence."""
+        if self.stopped:
+            return f"was stopped: it {self.stopped}"
+        if self.returncode < 0:
+            number = -self.returncode
+            return f"was killed by signal {number} ({signal.strsignal(number)})"
+        return f"exited with {self.returncode}"
+
+
+class CannotStart(CudalinkError):
+    """The program does not exist or cannot be executed."""
+
+
+def tool_environment(base: Mapping[str, str] | None = None) -> dict[str, str]:
+    """An environment in which compilers and linkers speak English, as the diagnosis expects."""
+    return {**(os.environ if base is None else base), "LC_ALL": "C", "LANGUAGE": ""}
+
+
+def python_script(path: Path, *args: Word) -> list[Word]:
+    """The command for a helper script that needs only the standard library."""
+    return [sys.executable, "-I", "-S", path, *args]
+
+
+def run(
+    argv: Sequence[Word],
+    *,
+    cwd: Word | None = None,
+    env: Mapping[str, str] | None = None,
+    timeout: float = 60,
+    merge_output: bool = False,
+    cancel: threading.Event | None = None,
+) -> Completed:
+    """Run to the end. With `merge_output`, stderr is interleaved into `stdout`."""
+    began = time.monotonic()
+    stderr = subprocess.STDOUT if merge_output else subprocess.PIPE
+    with started(argv, cwd=cwd, env=env, stderr=stderr) as child:
+        streams, stopped = _collect(child, timeout, cancel)
+    out, err = (stream.decode(errors="backslashreplace") for stream in streams)
+    words = tuple(os.fspath(word) for word in argv)
+    return Completed(words, child.returncode, out, err, time.monotonic() - began, stopped)
+
+
+@contextlib.contextmanager
+def started(
+    argv: Sequence[Word],
+    *,
+    cwd: Word | None = None,
+    env: Mapping[str, str] | None = None,
+    stdin: int = subprocess.DEVNULL,
+    stderr: int = subprocess.DEVNULL,
+) -> Iterator[subprocess.Popen[bytes]]:
+    """A running process, which ends with its children when the block does."""
+    _reaper.start()
+    try:
+        child = subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env=env,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            start_new_session=True,
+        )
+    except (FileNotFoundError, PermissionError, NotADirectoryError, ValueError) as error:
+        raise CannotStart(f"cannot run {os.fspath(argv[0])}: {error}") from None
+    except OSError as error:
+        raise MachineFault(f"cannot run {os.fspath(argv[0])}: {error.strerror}") from None
+    with child:
+        try:
+            _reaper.tell(child.pid)
+            yield child
+        finally:
+            _end_group(child.pid)
+            _reaper.tell(-child.pid)
+
+
+def _collect(
+    child: subprocess.Popen[bytes], timeout: float, cancel: threading.Event | None
+) -> tuple[tuple[bytearray, bytearray], str | None]:
+    deadline = time.monotonic() + timeout
+    streams = bytearray(), bytearray()
+    with selectors.PollSelector() as selector:
+        for pipe, stream in zip((child.stdout, child.stderr), streams, strict=True):
+            if pipe:
+                selector.register(pipe, selectors.EVENT_READ, stream)
+        while True:
+            exited = child.poll() is not None
+            if exited:
+                _end_group(child.pid)  # a forked child may still hold the pipes
+            if selector.get_map():
+                ready = selector.select(0 if exited else _POLL_SECONDS)
+            else:
+                ready = []
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    child.wait(_POLL_SECONDS)
+            for key, _ in ready:
+                if chunk := os.read(key.fd, 2**16):
+                    key.data.extend(chunk)
+                else:
+                    selector.unregister(key.fileobj)
+            if exited and not ready:
+                return streams, None
+            if sum(map(len, streams)) > OUTPUT_LIMIT:
+                return streams, f"printed more than {OUTPUT_LIMIT // 2**20} MiB"
+            if time.monotonic() > deadline:
+                return streams, f"ran for more than {timeout:g} s"
+            if cancel and cancel.is_set():
+                return streams, "was still running when the run ended"
+
+
+def _end_group(group: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, signal.SIGKILL)
+
+
+class _Reaper:
+    """Keeps `reaper_script.py` informed of the live process groups."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._script: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> None:
+        with self._lock:
+            if self._script is None:
+                self._script = subprocess.Popen(
+                    python_script(Path(__file__).with_name("reaper_script.py")),
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    bufsize=0,
+                    cwd="/",
+                    start_new_session=True,
+                )
+                atexit.register(self._script.communicate)
+
+    def tell(self, group: int) -> None:
+        assert self._script
+        assert self._script.stdin
+        with contextlib.suppress(BrokenPipeError, ValueError):
+            self._script.stdin.write(b"%+d\n" % group)
+
+
+_reaper = _Reaper()

@@ -1,0 +1,1 @@
+"""Finding, describing and installing toolkits; the GPU."""
