@@ -1,0 +1,1 @@
+"""The `cudalink` command: one module for each subcommand."""
