@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 
+NO_GPU = "no GPU: "
+"""Starts the reason of every skipped kernel run."""
+
 
 class CudalinkError(Exception):
     """A mistake in the input, or a machine that cannot do what was asked."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from pytest_cudalink.binary.device import architectures, device_symbols
+from pytest_cudalink.binary.device import architectures, device_symbols, effective_fatbins
 from pytest_cudalink.binary.model import Binary, ImageKind, Symbol
 from pytest_cudalink.binary.names import matcher
 
@@ -85,6 +85,12 @@ class DeviceSymbols(_Table):
 
     def kernels(self, pattern: str = "*") -> list[Symbol]:
         return _matching(pattern, (s for s in self.all if s.defined and s.kind == "kernel"))
+
+    @property
+    def opaque(self) -> bool:
+        """Whether some code is there only as LTO IR, whose symbols cannot be read."""
+        fatbins = (fatbin for binary in self._binaries for fatbin in effective_fatbins(binary))
+        return any({image.kind for image in fatbin} == {"lto"} for fatbin in fatbins)
 
     @property
     def sass(self) -> list[str]:

@@ -1,0 +1,3 @@
+"""Bare `pytest` runs the reference cases; `pytest tests` runs the plugin's own tests."""
+
+pytest_plugins = ["pytester"]

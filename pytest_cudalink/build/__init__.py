@@ -1,0 +1,1 @@
+"""Recipes become steps; steps are scheduled, run and cached."""

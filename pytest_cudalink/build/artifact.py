@@ -1,0 +1,216 @@
+"""A built target, and what can be asked of it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from pytest_cudalink.binary.tables import DeviceSymbols, HostSymbols
+from pytest_cudalink.build import recipes
+from pytest_cudalink.build.failure import BuildError, excerpt
+from pytest_cudalink.build.steps import Plan, StepResult, resolve
+from pytest_cudalink.diagnose.finding import Finding, Fix, Stage
+from pytest_cudalink.errors import CudalinkError
+from pytest_cudalink.execute import default_stream
+from pytest_cudalink.execute.launcher import Launch, Launched, Launcher
+from pytest_cudalink.execute.loading import try_loading
+from pytest_cudalink.process import Completed
+from pytest_cudalink.toolchain.arch import Arch
+
+if TYPE_CHECKING:
+    from pytest_cudalink.binary.model import Binary
+
+_INERT_LIBRARIES = {"stdc++", "m", "dl", "rt", "pthread", "cudadevrt"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Artifact:
+    """The files of one target. They belong to the cache: copy one before you change it."""
+
+    plan: Plan
+    paths: tuple[Path, ...]
+    results: tuple[StepResult, ...]
+    inputs: tuple[Artifact, ...]
+    _places: Mapping[str, str] = field(repr=False)
+    _launcher: Launcher
+    _nearby: Callable[[], Iterable[Path]]
+
+    def __repr__(self) -> str:
+        return f"<{self.plan.recipe.kind} {self.name}: {', '.join(map(str, self.paths))}>"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def name(self) -> str:
+        return self.plan.name
+
+    @property
+    def path(self) -> Path:
+        if len(self.paths) != 1:
+            raise CudalinkError(f"`{self.name}` makes {len(self.paths)} files, and one is needed")
+        return self.paths[0]
+
+    @property
+    def prefix(self) -> Path:
+        """Where a CMake project is installed or built, or where commands ran."""
+        return Path(self.resolve(self.plan.prefix)) if self.plan.prefix else self.path.parent
+
+    @property
+    def commands(self) -> list[Completed]:
+        """The target's own commands, and what they printed."""
+        return [ran for result in self.results for ran in result.ran]
+
+    @property
+    def output(self) -> str:
+        return "".join(ran.output for ran in self.commands)
+
+    @cached_property
+    def symbols(self) -> HostSymbols:
+        return HostSymbols(self._binaries)
+
+    @cached_property
+    def device(self) -> DeviceSymbols:
+        return DeviceSymbols(self._binaries)
+
+    def hazards(self, arch: str | None = None) -> list[Finding]:
+        """What `cudalink check` finds, for `arch` or else the toolchain's architecture."""
+        from pytest_cudalink.diagnose.hazards import find_hazards
+
+        inputs = [*self._own_objects, *(path for item in self.inputs for path in item.paths)]
+        target = Arch.parse(arch or self.plan.toolchain.arch)
+        return find_hazards(self.paths, arch=target, link_inputs=inputs)
+
+    def load(self, *, python: str | None = None, allow_undefined: Sequence[str] = ()) -> Completed:
+        """Have the dynamic loader resolve everything, or import the module `python`."""
+        launched, problem = try_loading(
+            self._launcher, self.path, self.plan.toolchain, python, allow_undefined
+        )
+        if problem is None:
+            return launched.ran
+        raise self.failure(
+            launched, "load", known=[problem] if isinstance(problem, Finding) else []
+        )
+
+    def run(
+        self,
+        *args: str | os.PathLike[str],
+        env: Mapping[str, str] | None = None,
+        timeout: float = 60,
+        gpu: bool = True,
+        call: str | None = None,
+        exit_code: int | None = 0,
+    ) -> Completed:
+        """Run the program, or `call` an `int f(void)` of the library. Skips without a GPU.
+
+        Any exit code but `exit_code` raises BuildError; None accepts them all.
+        """
+        words = tuple(os.fspath(arg) for arg in args)
+        launched = self.launch(self.launch_spec(words, dict(env or {}), timeout, gpu, call))
+        if launched.ran.stopped or exit_code not in (None, launched.ran.returncode):
+            raise self.failure(launched, "run")
+        return launched.ran
+
+    def launch_spec(
+        self,
+        args: tuple[str, ...],
+        env: dict[str, str],
+        timeout: float,
+        gpu: bool,
+        call: str | None,
+    ) -> Launch:
+        """All that another machine would need to run this."""
+        parts = [plan for plan in self.plan.closure if plan.steps]
+        toolchain = self.plan.toolchain
+        cuda = max((plan.toolchain.version for plan in parts), default=toolchain.version)
+        spec = Launch(str(self.path), args, env, timeout, gpu, call, str(cuda), self._archs())
+        if gpu and self._launcher.gpus.mode != "off" and self._uses_default_stream_alone():
+            return msgspec.structs.replace(spec, default_stream_only=True)
+        return spec
+
+    def launch(self, spec: Launch) -> Launched:
+        return self._launcher.launch(spec)
+
+    def failure(
+        self, launched: Launched, stage: Stage, problem: str = "", known: Sequence[Finding] = ()
+    ) -> BuildError:
+        """The error for a load or a run that went wrong, with what the files say about it."""
+        self._launcher.confirm_gpu_works(launched)
+        ran = launched.ran
+
+        def diagnose() -> list[Finding]:
+            from pytest_cudalink.diagnose.failure import diagnose_failure
+
+            toolchain = self.plan.toolchain
+            said = diagnose_failure(
+                ran.argv,
+                ran.output,
+                Path(launched.directory),
+                env=launched.env,
+                library_dirs=toolchain.lib_dirs,
+                nearby=self._nearby,
+            )
+            found = [*known, *(finding for finding in said if finding.cause != "unknown")]
+            if stage == "run":
+                found = [*self.hazards(launched.gpu_arch), *found]
+            at = "load" if launched.refused_by_loader else stage
+            first_of_each = {finding.cause: finding for finding in reversed(found)}
+            distinct = [f for f in found if first_of_each[f.cause] is f]
+            unknown = Finding("unknown", at, "The files show no cause.", Fix("Read the output."))
+            return [msgspec.structs.replace(f, stage=at) for f in distinct] or [unknown]
+
+        return BuildError(
+            self.name, ran, launched.directory, diagnose, command=launched.command, problem=problem
+        )
+
+    def missing_warnings(self) -> str | None:
+        """A message, if the steps did not print all that the recipe's `warns` expects."""
+        missing = [warn for warn in self.plan.recipe.warns if not re.search(warn, self.output)]
+        if not missing:
+            return None
+        expected = "\n".join(f"  {pattern}" for pattern in missing)
+        return f"expected a warning matching:\n{expected}\nprinted:\n{excerpt(self.output)}"
+
+    def resolve(self, word: str) -> str:
+        """A planned word, with the real directories of the steps that it names."""
+        return resolve(word, self._places)
+
+    @cached_property
+    def _binaries(self) -> list[Binary]:
+        from pytest_cudalink.binary.reader import read_binary
+
+        if not self.paths:
+            raise CudalinkError(f"`{self.name}` has no `output` to read")
+        return [read_binary(path) for path in self.paths]
+
+    @property
+    def _own_objects(self) -> list[Path]:
+        return [
+            Path(self.resolve(step.file)) for step in self.plan.steps if step.trace == "headers"
+        ]
+
+    def _archs(self) -> tuple[str, ...]:
+        recipe, default = self.plan.recipe, self.plan.toolchain.arch
+        names = recipe.archs if isinstance(recipe, recipes.Compiled) else ("{arch}",)
+        return tuple(default if name == "{arch}" else name for name in names)
+
+    def _uses_default_stream_alone(self) -> bool:
+        """Provable only when all the code is the recipe's own."""
+        for plan in self.plan.closure:
+            recipe = plan.recipe
+            flags = [*getattr(recipe, "link_flags", ()), *recipe.inputs]
+            if (
+                not isinstance(recipe, recipes.Compiled)
+                or not _INERT_LIBRARIES.issuperset(getattr(recipe, "libraries", ()))
+                or any(default_stream.may_add_code(flag) for flag in flags if flag[0] in "-{/@")
+            ):
+                return False
+        steps = (step for step in self.plan.all_steps() if step.trace == "headers")
+        return all(default_stream.uses_it_alone(self.resolve(step.file)) for step in steps)

@@ -1,0 +1,42 @@
+"""The commands that build a CMake project with the run's compilers."""
+
+import os
+from collections.abc import Sequence
+
+from pytest_cudalink.build import recipes
+from pytest_cudalink.build.placeholders import Placeholders
+from pytest_cudalink.build.steps import HERE
+from pytest_cudalink.toolchain.host import find_program
+
+BUILD_TREE = "build"
+PREFIX = "prefix"
+
+_JOBS = min(len(os.sched_getaffinity(0)), 8)
+
+
+def cmake_lines(
+    recipe: recipes.CMake, prefixes: Sequence[str], fill: Placeholders
+) -> list[list[str]]:
+    toolchain = fill.toolchain
+    options = fill.words(recipe.options)
+    settings = {
+        "CUDA_COMPILER": toolchain.nvcc,
+        "CUDA_HOST_COMPILER": toolchain.cxx,
+        "CXX_COMPILER": toolchain.cxx,
+        "C_COMPILER": toolchain.cc,
+        "CUDA_ARCHITECTURES": toolchain.arch.removeprefix("sm_"),
+        "INSTALL_PREFIX": f"{HERE}/{PREFIX}",
+        "INSTALL_LIBDIR": "lib",
+        "PREFIX_PATH": ";".join(prefixes),
+    }
+    for kind in ("EXE", "SHARED", "MODULE"):
+        settings[f"{kind}_LINKER_FLAGS_INIT"] = " ".join(toolchain.linker.flags)
+    own_generator = any(option.startswith("-G") for option in options)
+    configure = [
+        *["cmake", "-S", *fill.paths([recipe.path]), "-B", BUILD_TREE, "--no-warn-unused-cli"],
+        *["-GNinja"] * (not own_generator and bool(find_program("ninja"))),
+        *(f"-DCMAKE_{name}={value}" for name, value in settings.items() if value),
+        *options,
+    ]
+    build = ["cmake", "--build", BUILD_TREE, "--verbose", "--parallel", str(_JOBS)]
+    return [configure, build, *[["cmake", "--install", BUILD_TREE]] * recipe.install]

@@ -1,0 +1,71 @@
+"""A target that does not build, load or run."""
+
+import shlex
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from pytest_cudalink.diagnose.finding import Cause, Finding, Stage
+from pytest_cudalink.errors import CudalinkError
+from pytest_cudalink.process import Completed
+
+_SHOWN_LINES = 30
+
+
+def excerpt(text: str) -> str:
+    """The text indented, with its middle left out if it is long."""
+    lines = text.rstrip().splitlines() or ["(nothing)"]
+    if len(lines) > _SHOWN_LINES:
+        half = _SHOWN_LINES // 2
+        lines[half:-half] = [f"[{len(lines) - 2 * half} lines left out]"]
+    return "\n".join(f"  {line[:2000]}" for line in lines)
+
+
+def transcript(ran: Completed, directory: str, command: str | None = None) -> str:
+    """The command, ready to paste, and what it printed."""
+    line = f"cd {shlex.quote(directory)} && {command or ran.command}"
+    return f"command:\n  {line}\nit {ran.ending}, and printed:\n{excerpt(ran.output)}"
+
+
+class BuildError(CudalinkError):
+    """`target` failed at `stage` for `cause`. The diagnosis is made when first asked for."""
+
+    def __init__(
+        self,
+        target: str,
+        ran: Completed,
+        directory: str,
+        diagnose: Callable[[], Sequence[Finding]],
+        *,
+        command: str | None = None,
+        problem: str = "",
+    ) -> None:
+        super().__init__(target)
+        self.target = target
+        self.ran = ran
+        self.directory = directory
+        self.command = command or ran.command
+        self.problem = problem
+        self._diagnose = diagnose
+
+    @cached_property
+    def findings(self) -> Sequence[Finding]:
+        """The likeliest first; never empty."""
+        return self._diagnose()
+
+    @property
+    def stage(self) -> Stage:
+        return self.findings[0].stage
+
+    @property
+    def cause(self) -> Cause:
+        return self.findings[0].cause
+
+    @property
+    def output(self) -> str:
+        return self.ran.output
+
+    def __str__(self) -> str:
+        parts = [f"`{self.target}` failed at {self.stage}", self.problem]
+        parts.append(transcript(self.ran, self.directory, self.command))
+        parts += [str(finding) for finding in self.findings[:3]]
+        return "\n".join(filter(None, [*parts, f"files: {self.directory}"]))

@@ -1,0 +1,152 @@
+"""How a target is made: one closed, typed model for case files and for `cuda_build`."""
+
+import re
+import shlex
+from typing import Annotated, Literal
+
+import msgspec
+
+from pytest_cudalink.errors import CudalinkError
+from pytest_cudalink.toolchain.arch import Arch
+from pytest_cudalink.toolchain.requires import Requires
+
+Driver = Literal["nvcc", "g++", "gcc"]
+Cudart = Literal["static", "shared", "none"]
+Text = Annotated[str, msgspec.Meta(min_length=1)]
+Words = tuple[Text, ...]
+Seconds = Annotated[float, msgspec.Meta(gt=0)]
+
+CUDA_SUFFIXES = (".cu",)
+CXX_SUFFIXES = (".cpp", ".cc", ".cxx")
+C_SUFFIXES = (".c",)
+SOURCE_SUFFIXES = CUDA_SUFFIXES + CXX_SUFFIXES + C_SUFFIXES
+
+
+class Model(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, rename="kebab"):
+    """A table of a case file."""
+
+
+def check_regexes(key: str, *patterns: str | None) -> None:
+    for pattern in filter(None, patterns):
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise ValueError(f"`{key}` is not a regular expression: {error}") from None
+
+
+def check_architectures(key: str, names: Words) -> None:
+    for name in names:
+        try:
+            if name != "{arch}":
+                Arch.parse(name)
+        except CudalinkError as error:
+            raise ValueError(f"`{key}`: {error}") from None
+
+
+class Recipe(Model, frozen=True, kw_only=True, tag_field="kind"):
+    """The keys of every kind."""
+
+    inputs: Words = ()
+    requires: Requires = Requires()
+    toolkit: Annotated[str, msgspec.Meta(pattern=r"^\d+(\.\d+)*$")] | None = None
+    warns: Words = ()
+    timeout: Seconds = 600
+
+    def __post_init__(self) -> None:
+        check_regexes("warns", *self.warns)
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Compiled(Recipe, frozen=True, kw_only=True):
+    """The keys of the kinds that take sources."""
+
+    sources: Words = ()
+    rdc: bool = False
+    pic: bool = False
+    lto: bool = False
+    arch: Text | int | Words | None = None
+    includes: Words = ()
+    defines: Words = ()
+    nvcc_flags: Words = ()
+    host_flags: Words = ()
+    output: Text | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_architectures("arch", self.archs)
+        if not self.sources and not self.inputs:
+            raise ValueError("there is nothing to build: give `sources` or `inputs`")
+        if self.output and ("/" in self.output or self.output[0] in ".-"):
+            raise ValueError("`output` must be a plain file name")
+
+    @property
+    def archs(self) -> Words:
+        if isinstance(self.arch, tuple):
+            return self.arch
+        return (str(self.arch or "{arch}"),)
+
+
+class Object(Compiled, frozen=True, kw_only=True, tag="object"):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.sources or (self.output and len(self.sources) > 1):
+            raise ValueError("an object needs `sources`, and exactly one if it has an `output`")
+
+
+class Static(Compiled, frozen=True, kw_only=True, tag="static"):
+    driver: Driver | None = None
+
+
+class DeviceLink(Compiled, frozen=True, kw_only=True, tag="device-link"):
+    pic: bool = True
+    link_flags: Words = ()
+    libraries: Words = ()
+
+
+class HostLinked(Compiled, frozen=True, kw_only=True):
+    link_flags: Words = ()
+    libraries: Words = ()
+    driver: Driver = "nvcc"
+    cudart: Cudart | None = None
+    rpath: bool = True
+
+
+class Shared(HostLinked, frozen=True, kw_only=True, tag="shared"):
+    pic: bool = True
+
+
+class Executable(HostLinked, frozen=True, kw_only=True, tag="executable"):
+    pass
+
+
+class Prebuilt(Recipe, frozen=True, kw_only=True, tag="prebuilt"):
+    path: Text
+
+
+class Command(Recipe, frozen=True, kw_only=True, tag="command"):
+    commands: Annotated[Words, msgspec.Meta(min_length=1)]
+    output: Text | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for command in self.commands:
+            try:
+                shlex.split(command)[0]
+            except (ValueError, IndexError) as error:
+                raise ValueError(f"`commands` cannot split {command!r}: {error}") from None
+
+
+class CMake(Recipe, frozen=True, kw_only=True, tag="cmake"):
+    path: Text = "."
+    options: Words = ()
+    install: bool = False
+    output: Text | None = None
+
+
+AnyRecipe = Object | Static | DeviceLink | Shared | Executable | Prebuilt | Command | CMake
+KINDS: dict[str, type[Recipe]] = {
+    str(kind.__struct_config__.tag): kind for kind in AnyRecipe.__args__
+}

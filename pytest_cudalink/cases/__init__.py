@@ -1,0 +1,1 @@
+"""Case files: their model, their loader and their checks."""

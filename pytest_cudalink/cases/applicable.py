@@ -1,0 +1,68 @@
+"""Which checks a target has."""
+
+from pytest_cudalink.build import recipes
+from pytest_cudalink.build.steps import is_shared_library
+from pytest_cudalink.build.validation import InvalidKey
+from pytest_cudalink.cases.model import CheckName, Fails, Target
+from pytest_cudalink.toolchain.toolchain import Toolchain
+
+_ORDER: tuple[CheckName, ...] = ("build", "symbols", "load", "run")
+_KEYS_OF: dict[CheckName, tuple[str, ...]] = {
+    "symbols": ("symbols", "device", "hazards"),
+    "load": ("load",),
+    "run": ("run",),
+}
+_UNLINKED = (recipes.Object, recipes.Static, recipes.DeviceLink)
+_WINDOWS_SUFFIXES = (".exe", ".dll")
+
+
+def expected_failure(target: Target, toolchain: Toolchain | None) -> Fails | None:
+    """The target's `fails`, if its `when` holds."""
+    fails = target.expect.fails
+    return fails if fails and not (toolchain and fails.when.unmet(toolchain)) else None
+
+
+def checks_of(target: Target, toolchain: Toolchain | None) -> list[CheckName]:
+    present = {"build", *(check for check in _KEYS_OF if _written(target, check))}
+    if target.expect.fails:
+        present.add(target.expect.fails.check)
+    file = _file_name(target)
+    linked = isinstance(target.recipe, recipes.HostLinked) or is_shared_library(file)
+    if linked or ("run" in present and not file.endswith(_WINDOWS_SUFFIXES)):
+        present.add("load")
+    fails = expected_failure(target, toolchain)
+    reached = _ORDER[: _ORDER.index(fails.check) + 1] if fails else _ORDER
+    return [check for check in reached if check in present]
+
+
+def check_applicable(target: Target) -> None:
+    """Refuse a check that could never be made, so that none is dropped in silence."""
+    at, recipe, expect = ("targets", target.name), target.recipe, target.expect
+    fails = expect.fails
+    for check in _KEYS_OF:
+        written = _written(target, check) or ["fails"] * bool(fails and fails.check == check)
+        if not written:
+            continue
+        key = (*at, written[0])
+        if check != "symbols" and isinstance(recipe, _UNLINKED):
+            raise InvalidKey(key, f"the kind `{recipe.kind}` cannot be loaded or run")
+        if isinstance(recipe, recipes.Command | recipes.CMake) and not recipe.output:
+            raise InvalidKey(key, "needs the target's `output`")
+        always_fails = fails and fails.when == type(fails.when)()
+        if fails and always_fails and _ORDER.index(check) > _ORDER.index(fails.check):
+            raise InvalidKey(key, f"is never checked, since the target fails at {fails.stage}")
+    runs = expect.run or (fails and fails.stage == "run")
+    calls = bool(expect.run and expect.run.call)
+    if runs and isinstance(recipe, recipes.HostLinked) and calls != (recipe.kind == "shared"):
+        raise InvalidKey((*at, "run"), "`call` is needed for a shared library, and only for one")
+
+
+def _written(target: Target, check: CheckName) -> list[str]:
+    return [key for key in _KEYS_OF[check] if getattr(target.expect, key) is not None]
+
+
+def _file_name(target: Target) -> str:
+    recipe = target.recipe
+    return (
+        recipe.path if isinstance(recipe, recipes.Prebuilt) else getattr(recipe, "output", "") or ""
+    )

@@ -1,0 +1,94 @@
+"""Making one check of one target."""
+
+from dataclasses import dataclass, field
+
+from pytest_cudalink.build.artifact import Artifact
+from pytest_cudalink.build.failure import BuildError
+from pytest_cudalink.cases.applicable import expected_failure
+from pytest_cudalink.cases.built import BuiltCase
+from pytest_cudalink.cases.model import CheckName, Fails, Load, Run
+from pytest_cudalink.cases.symbol_checks import symbol_mismatches
+from pytest_cudalink.cases.verdicts import failure_mismatches, run_mismatches
+from pytest_cudalink.errors import CudalinkError, Unmet
+from pytest_cudalink.process import Completed
+
+
+@dataclass
+class Verdict:
+    """`problems` is empty if the check passed. `failure` is set for expected failures too."""
+
+    problems: list[str] = field(default_factory=list)
+    commands: list[Completed] = field(default_factory=list)
+    artifact: Artifact | None = None
+    failure: BuildError | None = None
+
+
+@dataclass(frozen=True)
+class Check:
+    built: BuiltCase
+    target: str
+    name: CheckName
+
+    def make(self) -> Verdict:
+        """Raises Unmet to skip."""
+        verdict = Verdict()
+        fails = expected_failure(self.built.targets[self.target], self.built.toolchain)
+        fails = fails if fails and fails.check == self.name else None
+        try:
+            try:
+                self._attempt(verdict)
+            except BuildError as error:
+                verdict.failure = error
+                verdict.commands.append(error.ran)
+                self._judge_failure(verdict, error, fails)
+            else:
+                if fails:
+                    self._say(verdict, ("fails",), _unexpected_success(fails, verdict))
+        except Unmet:
+            raise
+        except CudalinkError as error:
+            self._say(verdict, (), str(error))
+        return verdict
+
+    def _attempt(self, verdict: Verdict) -> None:
+        artifact = verdict.artifact = self.built[self.target]
+        expect = self.built.targets[self.target].expect
+        if self.name == "build":
+            verdict.commands += artifact.commands
+            if unseen := artifact.missing_warnings():
+                self._say(verdict, ("warns",), unseen)
+        elif self.name == "symbols":
+            for key, problem in symbol_mismatches(artifact, expect):
+                self._say(verdict, key, problem)
+            if verdict.problems:
+                verdict.problems.append(f"files: {', '.join(map(str, artifact.paths))}")
+        elif self.name == "load":
+            load = expect.load or Load()
+            ran = artifact.load(python=load.python, allow_undefined=load.allow_undefined)
+            verdict.commands.append(ran)
+        else:
+            launched = artifact.launch(self.built.launch_spec(self.target))
+            if problems := run_mismatches(launched.ran, expect.run or Run()):
+                raise artifact.failure(launched, "run", "\n".join(problems))
+            verdict.commands.append(launched.ran)
+
+    def _judge_failure(self, verdict: Verdict, error: BuildError, fails: Fails | None) -> None:
+        if error.target != self.target:
+            self._say(verdict, ("inputs",), f"is built on a broken target: {error}")
+        elif self.name != "build" and not verdict.artifact:
+            self._say(verdict, (), f"could not be built: {error}")
+        elif not fails:
+            self._say(verdict, () if self.name == "build" else (self.name,), str(error))
+        elif problems := failure_mismatches(error, fails):
+            self._say(verdict, ("fails",), "\n".join([*problems, str(error)]))
+
+    def _say(self, verdict: Verdict, key: tuple[str, ...], problem: str) -> None:
+        case, full_key = self.built.case, ("targets", self.target, *key)
+        where = f"{case.path}:{case.lines.of(*full_key)}"
+        verdict.problems.append(f"{where}: {'.'.join(full_key)}: {problem}")
+
+
+def _unexpected_success(fails: Fails, verdict: Verdict) -> str:
+    why = f" for the cause {fails.cause}" if fails.cause else ""
+    commands = "".join(f"\n  {ran.command}" for ran in verdict.commands[-1:])
+    return f"expected a failure at {fails.stage}{why}, but it succeeded:{commands}"

@@ -1,0 +1,51 @@
+"""Judging a run by its `run` table, and a failure by its `fails` table."""
+
+import difflib
+import re
+
+from pytest_cudalink.binary.names import matcher
+from pytest_cudalink.build.failure import BuildError, excerpt
+from pytest_cudalink.cases.model import Fails, Run
+from pytest_cudalink.process import Completed
+
+_DIFFED_LINES = 2000
+
+
+def run_mismatches(ran: Completed, run: Run) -> list[str]:
+    problems = []
+    if ran.stopped or ran.returncode != run.exit_code:
+        problems.append(f"expected exit code {run.exit_code}, but it {ran.ending}")
+    if run.stdout is not None and ran.stdout != run.stdout:
+        problems.append(f"stdout differs:\n{excerpt(_diff(run.stdout, ran.stdout))}")
+    for stream, patterns in run.patterns.items():
+        for pattern in patterns:
+            if not re.search(pattern, getattr(ran, stream)):
+                problems.append(f"expected {stream} to match `{pattern}`")
+    return problems
+
+
+def failure_mismatches(error: BuildError, fails: Fails) -> list[str]:
+    """How the failure differs from the expected one. A hang is never the expected one."""
+    problems = []
+    if error.ran.stopped:
+        problems.append(f"expected a failure, but it {error.ran.ending}")
+    if error.stage != fails.stage:
+        problems.append(f"expected the stage {fails.stage}, found {error.stage}")
+    if fails.cause and error.cause != fails.cause:
+        problems.append(f"expected the cause {fails.cause}, found {error.cause}")
+    symbols = (symbol for finding in error.findings for symbol in finding.symbols)
+    if fails.symbol and not any(map(matcher(fails.symbol), symbols)):
+        problems.append(f"expected a failure about the symbol `{fails.symbol}`")
+    if fails.message and not re.search(fails.message, error.output):
+        problems.append(f"expected the output to match `{fails.message}`")
+    return problems
+
+
+def _diff(expected: str, found: str) -> str:
+    """Lines as literals, so that a missing newline or a stray space shows."""
+    old, new = (
+        [repr(line) for line in text.splitlines(keepends=True)[:_DIFFED_LINES]]
+        for text in (expected, found)
+    )
+    lines = "\n".join(difflib.unified_diff(old, new, "expected", "found", lineterm=""))
+    return lines or f"after line {_DIFFED_LINES}"

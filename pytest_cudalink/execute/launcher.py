@@ -1,0 +1,151 @@
+"""Running programs, and telling a program's failure from the GPU's."""
+
+import os
+import re
+import shlex
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+from packaging.version import Version
+
+from pytest_cudalink import process
+from pytest_cudalink.build.environment import current_variables
+from pytest_cudalink.build.failure import transcript
+from pytest_cudalink.build.locks import Slots
+from pytest_cudalink.errors import MachineFault
+from pytest_cudalink.execute.call_script import LOADER_EXIT_CODE
+from pytest_cudalink.execute.default_stream import ONE_QUEUE
+from pytest_cudalink.toolchain.arch import Arch
+from pytest_cudalink.toolchain.gpu import Gpus
+
+PROGRAMS_AT_ONCE = 4
+"""On one GPU. Starting CUDA barely runs in parallel, so more gains nothing."""
+
+DRIVER = "libcuda.so.1"
+
+_CALL_SCRIPT = Path(__file__).with_name("call_script.py")
+_LOADER_SAID = re.compile(r"error while loading shared libraries|symbol lookup error")
+_GPU_STATE = re.compile(
+    r"cudaError(MemoryAllocation|DevicesUnavailable|InsufficientDriver|NoDevice|StubLibrary"
+    r"|SystemDriverMismatch|SystemNotReady|UnsupportedPtxVersion|CallRequiresNewerDriver|ECC\w+)"
+    r"|CUDA_ERROR_(OUT_OF_MEMORY|DEVICE_UNAVAILABLE|NO_DEVICE|UNSUPPORTED_PTX_VERSION)"
+    r"|out of memory|busy or unavailable|driver version is insufficient"
+    r"|no CUDA-capable device|compiled with an unsupported toolchain"
+)
+
+
+class Launch(msgspec.Struct, frozen=True):
+    """A program or a library's function, how to run it, and what it was built for."""
+
+    path: str
+    args: tuple[str, ...]
+    env: dict[str, str]
+    timeout: float
+    gpu: bool
+    call: str | None
+    cuda: str
+    archs: tuple[str, ...]
+    default_stream_only: bool = False
+
+
+class Launched(msgspec.Struct, frozen=True):
+    """`settings` are the variables in `env` that someone must set to repeat the command."""
+
+    ran: process.Completed
+    directory: str
+    env: dict[str, str]
+    settings: dict[str, str]
+    gpu_arch: str | None = None
+
+    @property
+    def command(self) -> str:
+        words = [f"{name}={value}" for name, value in self.settings.items()]
+        return shlex.join([*["env"] * bool(words), *words, *self.ran.argv])
+
+    @property
+    def refused_by_loader(self) -> bool:
+        ran = self.ran
+        return ran.returncode == LOADER_EXIT_CODE and bool(_LOADER_SAID.search(ran.stderr))
+
+
+def library_path_for(*libraries: str) -> str:
+    """The part of LD_LIBRARY_PATH that supplies these: the rest could hide a missing run path."""
+    listed = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+    directories = (Path(entry).absolute() for entry in listed if Path(entry).name != "stubs")
+    return ":".join(str(d) for d in directories if any(any(d.glob(name)) for name in libraries))
+
+
+class Launcher:
+    """Each process runs in a fresh directory under `directory`, which a run's workers share."""
+
+    def __init__(self, gpus: Gpus, directory: Path, cancel: threading.Event) -> None:
+        self.gpus = gpus
+        self._directory = directory
+        self._cancel = cancel
+
+    def launch(self, spec: Launch) -> Launched:
+        """Raises NoGpu if it cannot run here, and MachineFault if the GPU was at fault."""
+        argv: Sequence[process.Word] = [spec.path, *spec.args]
+        if spec.call:
+            argv = process.python_script(_CALL_SCRIPT, spec.path, spec.call)
+        machine = {"LD_LIBRARY_PATH": library_path_for(DRIVER, "libpython*", "libstdc++.so.6")}
+        if not spec.gpu:
+            return self.run(argv, spec.env, machine, spec.timeout)
+        gpu = self.gpus.need(Version(spec.cuda), [Arch.parse(name) for name in spec.archs])
+        machine |= self.gpus.environment()
+        if spec.default_stream_only:
+            machine |= {name: os.environ.get(name, value) for name, value in ONE_QUEUE.items()}
+        with self._gpu_slots.one():
+            launched = self.run(argv, spec.env, machine, spec.timeout)
+        if _gpu_complaint(launched):  # perhaps only for sharing the GPU with other tests
+            with self._gpu_slots.all():
+                launched = self.run(argv, spec.env, machine, spec.timeout)
+        if (complaint := _gpu_complaint(launched)) and "CUDA_VISIBLE_DEVICES" not in spec.env:
+            raise _fault(complaint, launched)
+        return msgspec.structs.replace(launched, gpu_arch=gpu.arch)
+
+    def confirm_gpu_works(self, failed: Launched) -> None:
+        """Call before blaming a program, which need not say why CUDA refused it."""
+        if failed.gpu_arch:
+            with self._gpu_slots.one():
+                trouble = self.gpus.trouble({**os.environ, **self.gpus.environment()})
+            if trouble:
+                raise _fault(trouble, failed)
+
+    def run(
+        self,
+        argv: Sequence[process.Word],
+        settings: Mapping[str, str],
+        machine: Mapping[str, str],
+        timeout: float = 60,
+    ) -> Launched:
+        """`settings` and, under them, `machine` override the environment. Empty ones unset."""
+        env = {**current_variables(), **machine, **settings}
+        for name in machine:
+            if not env[name]:
+                del env[name]
+        directory = self.fresh_directory()
+        ran = process.run(argv, cwd=directory, env=env, timeout=timeout, cancel=self._cancel)
+        return Launched(ran, directory, env, dict(settings))
+
+    def fresh_directory(self) -> str:
+        return tempfile.mkdtemp(prefix="", dir=self._directory)
+
+    @cached_property
+    def _gpu_slots(self) -> Slots:
+        count = 1 if self.gpus.need().exclusive else PROGRAMS_AT_ONCE
+        return Slots(self._directory, f"gpu{self.gpus.index}", count)
+
+
+def _gpu_complaint(launched: Launched) -> str | None:
+    found = None if launched.ran.ok else _GPU_STATE.search(launched.ran.output)
+    return found[0] if found else None
+
+
+def _fault(trouble: str, launched: Launched) -> MachineFault:
+    shown = transcript(launched.ran, launched.directory, launched.command)
+    return MachineFault(f"no verdict, because of the state of the GPU: {trouble}\n{shown}")

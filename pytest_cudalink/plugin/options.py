@@ -1,0 +1,92 @@
+"""The `--cuda-*` options, each with an ini key of the same name."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from pytest_cudalink.errors import CudalinkError, suggest
+
+GPU_MODES = ("auto", "require", "off")
+
+# name: (metavar, help)
+_LISTS = {
+    "arch": ("ARCH", "sm_80, 80, 8.0, sm_90a or native (default: the GPU's, else sm_80)"),
+    "toolkit": ("TOOLKIT", "a directory, an nvcc, an installed version such as 12.9, or all"),
+    "host_compiler": ("CXX", "a C++ compiler (default: CUDAHOSTCXX, else g++)"),
+    "linker": ("LINKER", "bfd, gold, lld or mold (default: the compiler's own)"),
+    "case": ("NAME", "also collect the reference cases that this glob names"),
+}
+_TEXTS = {
+    "gpu": ("MODE", "without a GPU, auto skips kernel runs and require fails; off never runs them"),
+    "cache_dir": ("DIR", "where finished steps are kept (default: the user's cache directory)"),
+}
+_FLAGS = {
+    "strict": "fail, not skip, where a required program or library is missing",
+    "reference": "also collect all the reference cases",
+    "no_cache": "run every step afresh, and keep none",
+}
+
+
+def add_options(parser: pytest.Parser) -> None:
+    group = parser.getgroup("cudalink", "CUDA link tests")
+    for name, (metavar, text) in _LISTS.items():
+        group.addoption(_option(name), action="append", metavar=metavar, help=f"{text}; repeats")
+        parser.addini(f"cuda_{name}", text, type="args")
+    for name, (metavar, text) in _TEXTS.items():
+        group.addoption(_option(name), metavar=metavar, help=text)
+        parser.addini(f"cuda_{name}", text, type="string")
+    for name, text in _FLAGS.items():
+        group.addoption(_option(name), action="store_true", help=text)
+        parser.addini(f"cuda_{name}", text, type="bool")
+
+
+def validate(config: pytest.Config) -> None:
+    if (mode := text(config, "gpu")) and mode not in GPU_MODES:
+        hint = suggest(mode, GPU_MODES)
+        raise pytest.UsageError(f"{origin(config, 'gpu')}: unknown mode `{mode}`{hint}")
+
+
+def values(config: pytest.Config, name: str) -> list[str]:
+    """The values of a list option, which may also be separated by commas."""
+    given = config.getoption(f"cuda_{name}") or _ini(config, name)
+    return [part.strip() for value in given for part in str(value).split(",") if part.strip()]
+
+
+def text(config: pytest.Config, name: str) -> str:
+    return str(config.getoption(f"cuda_{name}") or _ini(config, name))
+
+
+def flag(config: pytest.Config, name: str) -> bool:
+    return bool(config.getoption(f"cuda_{name}") or _ini(config, name))
+
+
+def anchored(config: pytest.Config, name: str, value: str) -> Path:
+    """A path from an option: relative to the working directory, or to the ini file that has it."""
+    from_ini = config.inipath and not config.getoption(f"cuda_{name}")
+    base = config.inipath.parent if config.inipath and from_ini else config.invocation_params.dir
+    return base / Path(value).expanduser()
+
+
+def origin(config: pytest.Config, name: str) -> str:
+    return _option(name) if config.getoption(f"cuda_{name}") else f"the ini key cuda_{name}"
+
+
+@contextlib.contextmanager
+def as_usage_error() -> Iterator[None]:
+    try:
+        yield
+    except CudalinkError as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+def _option(name: str) -> str:
+    return f"--cuda-{name.replace('_', '-')}"
+
+
+def _ini(config: pytest.Config, name: str) -> list[str]:
+    try:
+        return config.getini(f"cuda_{name}")  # type: ignore[no-any-return]
+    except (TypeError, ValueError) as error:
+        raise pytest.UsageError(f"the ini key cuda_{name}: {error}") from None

@@ -1,0 +1,161 @@
+"""One run's builder and toolchains, and the hooks that matter once CUDA is in use."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Generator, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import cast
+
+import pytest
+
+from pytest_cudalink.build import cache
+from pytest_cudalink.build.builder import Builder
+from pytest_cudalink.build.validation import convert
+from pytest_cudalink.errors import CudalinkError, Unmet
+from pytest_cudalink.plugin import options
+from pytest_cudalink.plugin.ahead import Ahead
+from pytest_cudalink.plugin.toolchains import describe, requested_specs
+from pytest_cudalink.toolchain.gpu import GpuMode, Gpus
+from pytest_cudalink.toolchain.requires import Requires
+from pytest_cudalink.toolchain.toolchain import Toolchain
+
+
+class CudaRun:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._cleanup = contextlib.ExitStack()
+        self._worker: str = getattr(config, "workerinput", {}).get("workerid", "")
+        self._remote = any(not spec.startswith("popen") for spec in _xdist_specs(config))
+        self._error: CudalinkError | None = None
+        mode = cast("GpuMode", options.text(config, "gpu") or "auto")
+        self.gpus = Gpus(mode, int("".join(filter(str.isdigit, self._worker)) or 0))
+        self._cleanup.callback(self.gpus.close)
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    @cached_property
+    def builder(self) -> Builder:
+        config = self._config
+        chosen = options.text(config, "cache_dir")
+        cache_dir = options.anchored(config, "cache_dir", chosen) if chosen else None
+        cache_dir = (
+            None if options.flag(config, "no_cache") else cache_dir or cache.default_directory()
+        )
+        with cache.disk_errors():
+            builder = Builder(self._scratch(), cache_dir, self.gpus, portable_ids=self._remote)
+        return self._cleanup.enter_context(builder)
+
+    @cached_property
+    def ahead(self) -> Ahead:
+        ahead = Ahead(
+            self.builder, sees_all_tests=not self._remote, runs_all_tests=not self._worker
+        )
+        self._cleanup.callback(ahead.close)
+        return ahead
+
+    @cached_property
+    def toolchains(self) -> list[Toolchain]:
+        """Empty if they cannot be found: an error only if a selected test needs one."""
+        try:
+            self.gpus.start()
+            return self.builder.selector.select(requested_specs(self._config))
+        except CudalinkError as error:
+            self._error = error
+            return []
+
+    def header(self) -> list[str]:
+        return describe(self._config, self.toolchains, self.gpus) if self.toolchains else []
+
+    def parametrize(self, metafunc: pytest.Metafunc) -> None:
+        ids = [toolchain.id for toolchain in self.toolchains] or ["no-toolchain"]
+        values: list[Toolchain | None] = [*self.toolchains] or [None]
+        metafunc.parametrize("cuda_toolchain", values, indirect=True, ids=ids, scope="session")
+
+    def usable(self, toolchain: Toolchain | None) -> Toolchain:
+        """`toolchain`, or the first one for a test that was not parametrised. Skips or fails."""
+        with self.as_outcome():
+            toolchain = toolchain or next((t for t in self.toolchains if not t.unsupported), None)
+            if not toolchain:
+                raise CudalinkError(str(self._error))
+            if toolchain.unsupported:
+                raise Unmet(toolchain.unsupported)
+            return toolchain
+
+    @contextlib.contextmanager
+    def as_outcome(self, item: pytest.Item | None = None) -> Iterator[None]:
+        """Turn the plugin's exceptions into a skip, or a failure without a traceback."""
+        try:
+            yield
+        except CudalinkError as error:
+            strict = options.flag(self._config, "strict")
+            if isinstance(error, Unmet) and not (strict and error.installable):
+                raise pytest.skip.Exception(str(error), _use_item_location=True) from None
+            why = " (--cuda-strict)" if isinstance(error, Unmet) else ""
+            message = f"{_line_in_test(error, item)}{error}{why}"
+        else:
+            return
+        pytest.fail(message, pytrace=False)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        items = session.items
+        problem = self._obstacle(items)
+        if problem and not self._worker:
+            raise pytest.UsageError(problem)
+        if problem:  # xdist shows a collection error once, however many workers report it
+            items.clear()
+            report = pytest.CollectReport("cudalink", "failed", problem, [])
+            self._config.hook.pytest_collectreport(report=report)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+        toolchain = getattr(getattr(item, "callspec", None), "params", {}).get("cuda_toolchain")
+        if isinstance(toolchain, Toolchain):
+            item.user_properties.append(("cuda_toolchain", toolchain.id))
+        with self.as_outcome(item):
+            for marker in item.iter_markers("cudalink_requires"):
+                if marker.args:
+                    raise CudalinkError('cudalink_requires takes keywords, such as cuda=">=12.8"')
+                requires = convert(marker.kwargs, Requires, ("cudalink_requires",))
+                requires.enforce(self.usable(toolchain))
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        with self.as_outcome(item):
+            return (yield)
+
+    def _obstacle(self, items: list[pytest.Item]) -> str | None:
+        """What keeps the selected tests from running at all."""
+        if self._error and any("cuda_toolchain" in getattr(i, "fixturenames", ()) for i in items):
+            return str(self._error)
+        if self.gpus.mode == "require" and any(i.get_closest_marker("cudalink_gpu") for i in items):
+            try:
+                self.gpus.need()
+            except CudalinkError as error:
+                return str(error)
+        return None
+
+    def _scratch(self) -> Path:
+        """Under pytest's temporary directory, which keeps the last few runs for a look."""
+        base: Path = self._config._tmp_path_factory.getbasetemp()  # type: ignore[attr-defined]
+        local_worker = self._worker and base.name == f"popen-{self._worker}"
+        return (base.parent if local_worker else base) / "cudalink"
+
+
+def _xdist_specs(config: pytest.Config) -> list[str]:
+    return [spec.rpartition("*")[2] for spec in config.getoption("tx", None) or ()]
+
+
+def _line_in_test(error: CudalinkError, item: pytest.Item | None) -> str:
+    """`file:line: ` of the call in the user's test that raised."""
+    frame, place = error.__traceback__, ""
+    while frame and item:
+        if frame.tb_frame.f_code.co_filename == os.fspath(item.path):
+            place = f"{item.path}:{frame.tb_lineno}: "
+        frame = frame.tb_next
+    return place

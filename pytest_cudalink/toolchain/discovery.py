@@ -1,0 +1,90 @@
+"""Finding toolkits."""
+
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from packaging.version import Version
+
+from pytest_cudalink.errors import CudalinkError
+from pytest_cudalink.toolchain import managed
+from pytest_cudalink.toolchain.host import find_program
+from pytest_cudalink.toolchain.toolkit import Toolkit, describe_toolkit
+
+_NVCC_WITHIN = ("bin/nvcc", "nvcc", "nvidia/cu1[3-9]/bin/nvcc")
+_HOW_TO_GET_ONE = (
+    "Install NVIDIA's compiler wheels with `pip install 'cuda-toolkit[nvcc,cccl]==13.0.*'`,"
+    " run `cudalink toolkit install 13.0`, or name a toolkit with --cuda-toolkit."
+)
+
+
+def default_toolkit() -> Toolkit:
+    """The first toolkit in the order of the search. A variable that names none is an error."""
+    for place, origin in _places():
+        return _toolkit_at(place, origin)
+    raise CudalinkError(f"no CUDA toolkit was found. {_HOW_TO_GET_ONE}")
+
+
+def all_toolkits() -> list[Toolkit]:
+    """Every working toolkit in sight, each once, in the order of the search."""
+    found: dict[Path, Toolkit] = {}
+    versioned = [(str(d), "/usr/local") for d in sorted(Path("/usr/local").glob("cuda-*"))]
+    for place, origin in [*_places(), *versioned]:
+        with contextlib.suppress(CudalinkError):
+            toolkit = _toolkit_at(place, origin)
+            found.setdefault(toolkit.bin_dir, toolkit)
+    return list(found.values())
+
+
+def toolkit_with_version(version: str) -> Toolkit | None:
+    """The installed toolkit whose version starts so: `12` gives the newest 12.x."""
+    wanted = Version(version).release
+    if directory := managed.toolkits().get(Version(version)) if len(wanted) > 1 else None:
+        return _toolkit_at(str(directory), "cudalink toolkit install")
+    matching = [t for t in all_toolkits() if t.version.release[: len(wanted)] == wanted]
+    return max(matching, key=lambda toolkit: toolkit.version, default=None)
+
+
+def named_toolkits(name: str, origin: str) -> list[Toolkit]:
+    """The toolkits for one value of --cuda-toolkit."""
+    if name == "all":
+        by_version = {toolkit.version: toolkit for toolkit in reversed(all_toolkits())}
+        return [by_version[version] for version in sorted(by_version)] or [default_toolkit()]
+    if not re.fullmatch(r"\d+(\.\d+)*", name):
+        return [_toolkit_at(name, origin)]
+    if toolkit := toolkit_with_version(name):
+        return [toolkit]
+    installed = ", ".join(str(toolkit.version) for toolkit in all_toolkits()) or "none"
+    raise CudalinkError(
+        f"CUDA {name} ({origin}) is not installed; found: {installed}."
+        f" Get it with `cudalink toolkit install {name}`."
+    )
+
+
+def _places() -> Iterator[tuple[str, str]]:
+    for variable in ("CUDACXX", "CUDA_HOME", "CUDA_PATH"):
+        if value := os.environ.get(variable):
+            yield value, variable
+    if nvcc := find_program("nvcc"):
+        yield str(nvcc), "PATH"
+    for entry in filter(None, sys.path):
+        for nvcc in Path(entry).glob(_NVCC_WITHIN[-1]):
+            yield str(nvcc), "this environment's wheels"
+    if Path("/usr/local/cuda/bin/nvcc").exists():
+        yield "/usr/local/cuda", "the standard place"
+    for directory in reversed(managed.toolkits().values()):
+        yield str(directory), "cudalink toolkit install"
+
+
+def _toolkit_at(place: str, origin: str) -> Toolkit:
+    path = Path(place).expanduser().absolute()
+    within = (nvcc for pattern in _NVCC_WITHIN for nvcc in path.glob(pattern))
+    nvcc = next(within, None) if path.is_dir() else find_program(place)
+    if not nvcc:
+        raise CudalinkError(f"there is no nvcc at `{place}` ({origin}). {_HOW_TO_GET_ONE}")
+    if nvcc.resolve().name == "nvcc" and not nvcc.with_name("nvcc.profile").exists():
+        nvcc = nvcc.resolve()  # called through a bare link, nvcc would not find its profile
+    return describe_toolkit(nvcc, origin)

@@ -1,0 +1,108 @@
+"""The host compiler and the linker behind it."""
+
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import Version
+
+from pytest_cudalink import process
+from pytest_cudalink.errors import CudalinkError
+
+LINKERS = ("bfd", "gold", "lld", "mold")
+SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
+
+_BANNERS = {"mold": "mold ", "lld": "LLD ", "gold": "GNU gold ", "bfd": "GNU ld "}
+_HELPERS = ("cc1", "cc1plus", "collect2", "lto1", "lto-wrapper", "specs", "as", "ld")
+
+
+@dataclass(frozen=True)
+class HostCompiler:
+    cxx: Path
+    cc: Path
+    ar: Path
+    family: str
+    version: Version
+    origin: str
+    include_dirs: tuple[Path, ...]
+    lib_dirs: tuple[Path, ...]
+    tool_files: tuple[Path, ...]
+
+    @property
+    def id(self) -> str:
+        return f"{self.family}{self.version.major}"
+
+
+@dataclass(frozen=True)
+class Linker:
+    """`chosen` is false for the compiler's own. Old linkers cannot list what they read."""
+
+    name: str
+    banner: str
+    chosen: bool
+    lists_inputs: bool
+
+    @property
+    def flags(self) -> list[str]:
+        return [f"-fuse-ld={self.name}"] if self.chosen else []
+
+
+def find_program(name: str) -> Path | None:
+    """An absolute path that keeps its last link: ccache and clang act on their own name."""
+    found = shutil.which(os.path.expanduser(name))
+    return Path(found).absolute() if found else None
+
+
+def describe_host_compiler(name: str, origin: str) -> HostCompiler:
+    cxx = find_program(name)
+    if not cxx:
+        raise CudalinkError(
+            f"the host compiler `{name}` ({origin}) was not found."
+            " Install g++, or name a compiler with --cuda-host-compiler."
+        )
+    env = {k: v for k, v in process.tool_environment().items() if k not in SEARCH_VARIABLES}
+    said = process.run([cxx, "-v", "-E", "-x", "c++", os.devnull], env=env).stderr
+    identity = re.search(r"\b(gcc|clang) version (\d+(?:\.\d+)*)", said)
+    if not identity:
+        raise CudalinkError(f"{cxx} ({origin}) is neither g++ nor clang++: it said {said[:300]!r}")
+    search = said.partition("#include <...> search starts here:")[2].partition("End of search")[0]
+    paths = dict(re.findall(r"^(COMPILER_PATH|LIBRARY_PATH)=(.*)$", said, re.MULTILINE))
+    c_name = re.sub(r"(?<=clang)\+\+|(?<=[gc])\+\+", lambda m: _c_suffix(m.string), cxx.name)
+    cc = find_program(str(cxx.with_name(c_name))) or cxx
+    prefix = cxx.name.rpartition("-g++")[0]
+    ar = find_program(str(cxx.with_name(f"{prefix}-ar"))) or find_program("ar") or Path("ar")
+    helper_dirs = filter(None, paths.get("COMPILER_PATH", "").split(":"))
+    helpers = [Path(directory, helper) for directory in helper_dirs for helper in _HELPERS]
+    on_path = map(find_program, ["as", "ld", "ar", *(f"ld.{linker}" for linker in LINKERS)])
+    front_ends = re.findall(r'^ "?(/.*?)"? -(?:cc1|E) ', said, re.MULTILINE)
+    lib_dirs = filter(None, paths.get("LIBRARY_PATH", "/usr/lib:/usr/lib64").split(":"))
+    return HostCompiler(
+        cxx=cxx,
+        cc=cc,
+        ar=ar,
+        family=identity[1],
+        version=Version(identity[2]),
+        origin=origin,
+        include_dirs=tuple(Path(line.strip()).resolve() for line in search.strip().splitlines()),
+        lib_dirs=tuple(dict.fromkeys(Path(directory).resolve() for directory in lib_dirs)),
+        tool_files=(cxx, cc, ar, *map(Path, front_ends), *helpers, *filter(None, on_path)),
+    )
+
+
+def _c_suffix(cxx_name: str) -> str:
+    """What replaces the `++` in the C compiler's name: clang, gcc, cc."""
+    return "" if "clang++" in cxx_name else "cc" if "g++" in cxx_name else "c"
+
+
+def describe_linker(host: HostCompiler, name: str | None) -> Linker | None:
+    """The linker that `host` uses when asked for `name`, or None if it cannot."""
+    ask = [str(host.cxx), *([f"-fuse-ld={name}"] if name else []), "-Wl,--version"]
+    for listing in ([f"-Wl,--dependency-file={os.devnull}"], []):
+        said = process.run([*ask[:-1], *listing, ask[-1]], env=process.tool_environment())
+        banner = said.stdout.partition("\n")[0]
+        if said.ok:
+            found = next((key for key, text in _BANNERS.items() if text in banner), "unknown")
+            return Linker(name or found, banner, bool(name), bool(listing))
+    return None

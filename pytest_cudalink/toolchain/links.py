@@ -1,0 +1,56 @@
+"""Completing a toolkit without writing into it.
+
+NVIDIA's wheels cannot hold symbolic links, so they lack `lib64`, every `libNAME.so`, and the
+`libnvvm.so` that device LTO loads. A tree of links elsewhere supplies them.
+"""
+
+import contextlib
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from xxhash import xxh3_64_hexdigest
+
+from pytest_cudalink.toolchain.toolkit import Toolkit
+
+
+class Completion(NamedTuple):
+    """The nvcc to call, the directories for `-L`, and what nvcc's links need besides."""
+
+    nvcc: Path
+    lib_dirs: tuple[Path, ...]
+    link_flags: tuple[str, ...] = ()
+
+
+def complete(toolkit: Toolkit, directory_named: Callable[[str], Path]) -> Completion:
+    """`directory_named` gives a lasting directory, and is called only if something is missing."""
+    lib_dir = toolkit.lib_dirs[0]
+    own_nvvm = toolkit.nvvm_dir / "lib64/libnvvm.so"
+    stray_nvvm = [] if own_nvvm.exists() else sorted(lib_dir.glob("libnvvm.so*"))
+    has_cudart_link = any((d / "libcudart.so").exists() for d in toolkit.lib_dirs)
+    if toolkit.finds_own_libraries and has_cudart_link and not stray_nvvm:
+        return Completion(toolkit.nvcc, toolkit.lib_dirs)
+
+    root = toolkit.bin_dir.parent
+    links = {f"bin/{entry.name}": entry for entry in toolkit.bin_dir.iterdir()}
+    links["include"] = toolkit.include_dirs[0]
+    links |= {f"nvvm/{entry.name}": entry for entry in toolkit.nvvm_dir.iterdir()}
+    if stray_nvvm:
+        links.pop("nvvm/lib64", None)
+        links["nvvm/lib64/libnvvm.so"] = stray_nvvm[0]
+    for entry in sorted(lib_dir.glob("*")):
+        links[f"lib/{entry.name}"] = entry
+        links.setdefault("lib/" + re.sub(r"\.so(\.\d+)+$", ".so", entry.name), entry)
+    links["lib64"] = Path("lib")
+
+    tree = directory_named(xxh3_64_hexdigest(repr((root, sorted(links.items()))).encode()))
+    for name, target in links.items():
+        (tree / name).parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            (tree / name).symlink_to(target)
+    lib_dirs = (tree / "lib",)
+    if not toolkit.wrapped and toolkit.nvvm_dir.parent == root:
+        return Completion(tree / "bin/nvcc", lib_dirs)  # nvcc looks beside the link, not its target
+    flags = [] if toolkit.finds_own_libraries and has_cudart_link else [f"-L{tree / 'lib'}"]
+    return Completion(toolkit.nvcc, lib_dirs, (*flags, "-Xnvlink", f'-nvvmpath="{tree / "nvvm"}"'))

@@ -1,0 +1,27 @@
+"""Where `cudalink toolkit install` keeps toolkits, and host compilers to match them."""
+
+import os
+import re
+from pathlib import Path
+
+import platformdirs
+from packaging.version import Version
+
+
+def home() -> Path:
+    chosen = os.environ.get("CUDALINK_HOME")
+    return (
+        Path(chosen).expanduser().absolute() if chosen else platformdirs.user_data_path("cudalink")
+    )
+
+
+def toolkits() -> dict[Version, Path]:
+    """Each `toolkits/X.Y` directory, oldest first."""
+    found = (d for d in home().glob("toolkits/*") if re.fullmatch(r"\d+(\.\d+)+", d.name))
+    return dict(sorted((Version(directory.name), directory) for directory in found))
+
+
+def compilers() -> dict[int, Path]:
+    """The g++ in each `compilers/gcc-N` directory, by major version, oldest first."""
+    found = home().glob("compilers/gcc-[0-9][0-9]/bin/*-g++")
+    return dict(sorted((int(cxx.parents[1].name.removeprefix("gcc-")), cxx) for cxx in found))

@@ -1,0 +1,75 @@
+"""What a case, a target or a test needs from the toolchain and the machine."""
+
+import re
+from typing import Literal
+
+import msgspec
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import Version
+
+from pytest_cudalink.errors import Unmet
+from pytest_cudalink.toolchain.arch import Arch
+from pytest_cudalink.toolchain.host import find_program
+from pytest_cudalink.toolchain.toolchain import Toolchain
+
+_HOST = re.compile(r"\s*(gcc|clang)\s*([<>=!~].*|)")
+
+
+class Requires(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    cuda: str = ""
+    host: str = ""
+    arch: str = ""
+    linker: tuple[Literal["bfd", "gold", "lld", "mold"], ...] = ()
+    programs: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        _specifiers("cuda", self.cuda)
+        _specifiers("arch", self._arch_range)
+        if self.host:
+            _specifiers("host", self._host[1])
+
+    @property
+    def _arch_range(self) -> str:
+        return re.sub(r"sm_|\.", "", self.arch)
+
+    @property
+    def _host(self) -> tuple[str, str]:
+        if found := _HOST.fullmatch(self.host):
+            return found[1], found[2]
+        raise ValueError(f"`host` must be like `gcc`, `gcc>=12` or `clang<17`, not `{self.host}`")
+
+    def unmet(self, toolchain: Toolchain) -> Unmet | None:
+        host = toolchain.host
+        if not _within(toolchain.version, self.cuda):
+            return Unmet(f"needs CUDA {self.cuda}, not {toolchain.version}")
+        if self.host and not (
+            host.family == self._host[0] and _within(host.version, self._host[1])
+        ):
+            return Unmet(f"needs {self.host}, not {host.family} {host.version}")
+        if not _within(Version(str(Arch.parse(toolchain.arch).number)), self._arch_range):
+            return Unmet(f"needs an architecture {self.arch}, not {toolchain.arch}")
+        if self.linker and toolchain.linker.name not in self.linker:
+            return Unmet(f"needs {' or '.join(self.linker)}, not {toolchain.linker.name}")
+        missing = [f"the program {name}" for name in self.programs if not find_program(name)]
+        missing += [f"the library {n}" for n in self.libraries if not toolchain.find_library(n)]
+        return Unmet(f"needs {' and '.join(missing)}", installable=True) if missing else None
+
+    def enforce(self, toolchain: Toolchain) -> None:
+        if unmet := self.unmet(toolchain):
+            raise unmet
+
+
+def _specifiers(key: str, text: str) -> SpecifierSet:
+    try:
+        return SpecifierSet(re.sub(r"(^|,)\s*(?=\d)", r"\1==", text))
+    except InvalidSpecifier:
+        raise ValueError(f"`{key}` must be a range like `>=12.8,<13`, not `{text}`") from None
+
+
+def _within(version: Version, text: str) -> bool:
+    """Each bound sees only as many digits as it has, so 12.9.86 is `==12.9` and `<=12.9`."""
+    return not text or all(
+        bound.contains(".".join(map(str, version.release[: bound.version.count(".") + 1])))
+        for bound in _specifiers("", text)
+    )

@@ -1,0 +1,165 @@
+"""From what the user asked for to the toolchains of a run."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from pathlib import Path
+
+from pytest_cudalink.errors import CudalinkError, Unmet, suggest
+from pytest_cudalink.toolchain import discovery, managed
+from pytest_cudalink.toolchain.arch import Arch
+from pytest_cudalink.toolchain.gpu import Gpus
+from pytest_cudalink.toolchain.host import (
+    LINKERS,
+    HostCompiler,
+    describe_host_compiler,
+    describe_linker,
+)
+from pytest_cudalink.toolchain.links import complete
+from pytest_cudalink.toolchain.toolchain import Toolchain
+from pytest_cudalink.toolchain.toolkit import Toolkit
+
+DEFAULT_ARCH = "sm_80"
+NATIVE = "native"
+AXES = ("toolkit", "host_compiler", "linker", "arch")
+_DEFAULT = "the default"
+
+
+@dataclass(frozen=True)
+class ToolchainSpec:
+    """A toolchain, in the words of the options of the same names. None takes the default."""
+
+    toolkit: str | os.PathLike[str] | None = None
+    host_compiler: str | os.PathLike[str] | None = None
+    linker: str | None = None
+    arch: str | None = None
+    origins: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+
+    def origin(self, key: str) -> str:
+        return self.origins.get(key, "as asked")
+
+
+def spec_product(
+    choices: Mapping[str, Sequence[str]], origins: dict[str, str]
+) -> list[ToolchainSpec]:
+    """Every combination of the values given for the fields of a spec."""
+    given = {key: values for key, values in choices.items() if values}
+    combinations = (dict(zip(given, values, strict=True)) for values in product(*given.values()))
+    return [ToolchainSpec(**combination, origins=origins) for combination in combinations]
+
+
+class Selector:
+    """Resolves specs, asking each tool once. `directory_named` gives room for a toolkit's links.
+
+    With `portable_ids`, a default architecture is called `native` in ids even without a GPU,
+    so that machines with different GPUs agree on them.
+    """
+
+    def __init__(
+        self, gpus: Gpus, directory_named: Callable[[str], Path], *, portable_ids: bool = False
+    ) -> None:
+        self._gpus = gpus
+        self._directory_named = directory_named
+        self._portable_ids = portable_ids
+        self._toolkits: dict[str | None, list[Toolkit]] = {}
+        self._hosts: dict[str, HostCompiler] = {}
+        self._variants: dict[tuple[Toolchain, str], Toolchain | None] = {}
+
+    def select(self, specs: Sequence[ToolchainSpec]) -> list[Toolchain]:
+        """The distinct toolchains. It is an error if none of them can build."""
+        distinct: dict[object, Toolchain] = {}
+        for spec in specs:
+            for toolkit in self._toolkits_for(spec):
+                new = self._combine(toolkit, self._host_for(spec, toolkit), spec.linker, spec.arch)
+                distinct.setdefault((new.nvcc, new.cxx, new.linker.name, new.arch), new)
+        problems = [toolchain.unsupported for toolchain in distinct.values()]
+        if all(problems):
+            reasons = "\n".join(dict.fromkeys(filter(None, problems)))
+            raise CudalinkError(reasons or "no toolchain was chosen")
+        seen: Counter[str] = Counter()
+        toolchains = []
+        for toolchain in distinct.values():
+            seen[toolchain.id] += 1
+            repeat = f"-{seen[toolchain.id]}" if seen[toolchain.id] > 1 else ""
+            toolchains.append(replace(toolchain, id=toolchain.id + repeat))
+        return toolchains
+
+    def with_toolkit(self, toolchain: Toolchain, version: str) -> Toolchain:
+        """`toolchain` with another installed toolkit, for a target's `toolkit` key."""
+        if (toolchain, version) not in self._variants:
+            linker = toolchain.linker.name if toolchain.linker.chosen else None
+            toolkit = discovery.toolkit_with_version(version)
+            self._variants[toolchain, version] = None
+            if toolkit:
+                host = self._accepted(toolchain.host, toolkit)
+                self._variants[toolchain, version] = self._combine(
+                    toolkit, host, linker, toolchain.arch
+                )
+        variant = self._variants[toolchain, version]
+        if not variant:
+            raise Unmet(f"needs CUDA {version}: run `cudalink toolkit install {version}`")
+        if variant.unsupported:
+            raise Unmet(variant.unsupported)
+        return variant
+
+    def _toolkits_for(self, spec: ToolchainSpec) -> list[Toolkit]:
+        name = os.fspath(spec.toolkit) if spec.toolkit else None
+        if name not in self._toolkits:
+            self._toolkits[name] = (
+                discovery.named_toolkits(name, spec.origin("toolkit"))
+                if name
+                else [discovery.default_toolkit()]
+            )
+        return self._toolkits[name]
+
+    def _host_for(self, spec: ToolchainSpec, toolkit: Toolkit) -> HostCompiler:
+        if spec.host_compiler:
+            return self._host(os.fspath(spec.host_compiler), spec.origin("host_compiler"))
+        if name := os.environ.get("CUDAHOSTCXX"):
+            return self._host(name, "CUDAHOSTCXX")
+        return self._accepted(self._host("g++", _DEFAULT), toolkit)
+
+    def _host(self, name: str, origin: str) -> HostCompiler:
+        if name not in self._hosts:
+            self._hosts[name] = describe_host_compiler(name, origin)
+        return self._hosts[name]
+
+    def _accepted(self, host: HostCompiler, toolkit: Toolkit) -> HostCompiler:
+        """`host`, or an installed g++ in its place if it is too new for the toolkit."""
+        newest = toolkit.newest_host_compilers.get("gcc")
+        if host.family != "gcc" or not newest or host.version.major <= newest:
+            return host
+        older = [cxx for major, cxx in managed.compilers().items() if major <= newest]
+        return self._host(str(older[-1]), f"g++ {host.version} is too new") if older else host
+
+    def _combine(
+        self, toolkit: Toolkit, host: HostCompiler, linker_name: str | None, arch: str | None
+    ) -> Toolchain:
+        if linker_name and linker_name not in LINKERS:
+            raise CudalinkError(f"unknown linker `{linker_name}`{suggest(linker_name, LINKERS)}")
+        linker = describe_linker(host, linker_name)
+        if not linker:
+            raise CudalinkError(
+                f"{host.cxx} cannot link with {linker_name or 'its own linker'}. Install it,"
+                " or choose another with --cuda-linker."
+            )
+        arch, arch_label = self._architecture(arch)
+        labels = [f"cuda{toolkit.version}", host.id, linker_name, arch_label]
+        completion = complete(toolkit, self._directory_named)
+        return Toolchain("-".join(filter(None, labels)), toolkit, completion, host, linker, arch)
+
+    def _architecture(self, name: str | None) -> tuple[str, str]:
+        """The architecture, and its label in ids, which must not depend on the GPU's model."""
+        if name and name != NATIVE:
+            arch = str(Arch.parse(name))
+            return arch, arch
+        if gpu := self._gpus.current:
+            return gpu.arch, NATIVE
+        if name:
+            raise CudalinkError(
+                f"the architecture `native` needs a GPU ({self._gpus.absence}). Name one instead,"
+                f" as in --cuda-arch={DEFAULT_ARCH}."
+            )
+        return DEFAULT_ARCH, NATIVE if self._portable_ids else DEFAULT_ARCH
