@@ -12,6 +12,10 @@ T = TypeVar("T")
 _PARSE_ERRORS = (struct.error, ValueError, LookupError, ArithmeticError)
 
 
+class ForeignFile(UnreadableFile):
+    """A file in no format that is read here."""
+
+
 @contextlib.contextmanager
 def reading(label: str, *library_errors: type[Exception]) -> Iterator[None]:
     try:

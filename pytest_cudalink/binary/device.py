@@ -1,11 +1,11 @@
 """The symbols and architectures of device code."""
 
 import re
-import struct
 from collections.abc import Iterable, Sequence
 
-from pytest_cudalink.binary.damage import part, reading
-from pytest_cudalink.binary.elf_symbols import unpack_symbols
+from pytest_cudalink.binary.damage import reading
+from pytest_cudalink.binary.elf_sections import SYMTAB, read_sections, section_names
+from pytest_cudalink.binary.elf_symbols import symbol_tables, unpack_symbols
 from pytest_cudalink.binary.model import (
     Binary,
     Binding,
@@ -16,9 +16,6 @@ from pytest_cudalink.binary.model import (
     SymbolKind,
 )
 
-_SECTION_TABLE = struct.Struct("<40xQ12xH")  # from the ELF header: offset, count
-_SECTION = struct.Struct("<4xI16xQQI20x")  # type, offset, size, link
-_SHT_SYMTAB = 2
 _PTX_DECLARATION = re.compile(
     rb"""^(?:\.(?P<linkage>visible|extern|weak|common)\s+)?
     (?: \.(?P<code>entry|func)\s+ (?:\.attribute\(.*?\)\)\s*)? (?:\([^()]*\)\s*)?
@@ -63,15 +60,8 @@ def image_symbols(image: Image) -> Iterable[Symbol]:
 
 
 def _cubin_symbols(cubin: memoryview) -> list[Symbol]:
-    table_offset, count = _SECTION_TABLE.unpack_from(cubin)
-    if table_offset and not count:  # past 65,279 sections, the first one holds the count
-        count = _SECTION.unpack_from(cubin, table_offset)[2]
-    sections = list(_SECTION.iter_unpack(part(cubin, table_offset, count * _SECTION.size)))
-    for section_type, offset, size, link in sections:
-        if section_type == _SHT_SYMTAB:
-            strings = bytes(part(cubin, *sections[link][1:3]))
-            return unpack_symbols(part(cubin, offset, size), strings, device=True)
-    return []
+    tables = symbol_tables(cubin, read_sections(cubin), SYMTAB)
+    return [symbol for table in tables for symbol in unpack_symbols(*table, device=True)]
 
 
 def _ptx_symbols(ptx: bytes) -> list[Symbol]:
@@ -84,3 +74,16 @@ def _ptx_symbols(ptx: bytes) -> list[Symbol]:
         )
         for found in _PTX_DECLARATION.finditer(ptx)
     ]
+
+
+def kernel_code(binary: Binary, name: str) -> dict[str, bytes]:
+    """The machine code of a kernel, by architecture."""
+    code = {}
+    with reading(binary.label):
+        for image in (i for f in effective_fatbins(binary) for i in f if i.kind == "sass"):
+            cubin = memoryview(image.unpack() or b"")
+            sections = read_sections(cubin) if cubin else []
+            for section_name, section in zip(section_names(cubin, sections), sections, strict=True):
+                if section_name == f".text.{name}":
+                    code[image.arch] = bytes(section.content(cubin))
+    return code

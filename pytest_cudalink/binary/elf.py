@@ -1,104 +1,75 @@
 """Host ELF files."""
 
-import io
+import dataclasses
+import struct
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any, cast
 
-from elftools.common.exceptions import ELFError
-from elftools.construct import ConstructError
-from elftools.elf.dynamic import DynamicSection
-from elftools.elf.elffile import ELFFile
-
-from pytest_cudalink.binary.damage import deferred, part, reading
-from pytest_cudalink.binary.elf_symbols import unpack_symbols
+from pytest_cudalink.binary import elf_sections
+from pytest_cudalink.binary.damage import ForeignFile, deferred
+from pytest_cudalink.binary.elf_symbols import source_names, symbol_tables, unpack_symbols
 from pytest_cudalink.binary.fatbin import FATBIN_SECTIONS, read_fatbins
 from pytest_cudalink.binary.model import Binary, Fatbin, Kind, Symbol
-from pytest_cudalink.errors import UnreadableFile
 
-_DF_SYMBOLIC = 0x2
-_DF_1_PIE = 0x08000000
-
-
-class _ViewStream(io.RawIOBase):
-    """A file over a memory view; BytesIO would copy a mapped library into private memory."""
-
-    def __init__(self, view: memoryview) -> None:
-        self._view = view
-        self._position = 0
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, len(self._view))[whence]
-        return self._position
-
-    def tell(self) -> int:
-        return self._position
-
-    def read(self, size: int = -1) -> bytes:
-        data = bytes(self._view[self._position : None if size < 0 else self._position + size])
-        self._position += len(data)
-        return data
+_IDENTITY = struct.Struct("<4x2s10xHH")  # word size and byte order, type, machine
+_64_BIT_LITTLE_ENDIAN = b"\2\1"
+_KINDS: dict[int, Kind] = {1: "object", 2: "executable", 3: "shared"}
 
 
 def read_elf(data: memoryview, path: Path, member: str | None, label: str) -> Binary:
-    with reading(label, ELFError, ConstructError, AssertionError, AttributeError, TypeError):
-        elf = ELFFile(cast("IO[bytes]", _ViewStream(data)))
-        if elf.elfclass != 64 or not elf.little_endian:
-            raise UnreadableFile(f"{label}: not a 64-bit little-endian file, as CUDA needs")
-        part(data, elf["e_shoff"], elf.num_sections() * 64)
-        sections = list(elf.iter_sections())
-        tags: dict[str, list[Any]] = {}
-        for section in sections:
-            if isinstance(section, DynamicSection):
-                for tag in section.iter_tags():
-                    tags.setdefault(tag["d_tag"], []).append(tag)
+    layout, elf_type, machine = _IDENTITY.unpack_from(data)
+    if layout != _64_BIT_LITTLE_ENDIAN:
+        raise ForeignFile(f"{label}: not a 64-bit little-endian file, as CUDA needs")
+    if elf_type not in _KINDS:
+        raise ForeignFile(f"{label}: an ELF file, but no object, library or program")
+    sections = elf_sections.read_sections(data)
+    names = elf_sections.section_names(data, sections)
 
-        def content(section: Any) -> memoryview:
-            return part(data, section["sh_offset"], section["sh_size"])
+    def tables(section_type: int) -> Iterator[tuple[memoryview, bytes]]:
+        return symbol_tables(data, sections, section_type)
 
-        def symbols(section_type: str) -> list[Symbol]:
-            return [
-                symbol
-                for table in sections
-                if table["sh_type"] == section_type
-                for symbol in unpack_symbols(
-                    content(table), bytes(content(sections[table["sh_link"]]))
-                )
-            ]
+    def symbols(section_type: int) -> list[Symbol]:
+        return [symbol for table in tables(section_type) for symbol in unpack_symbols(*table)]
 
-        def fatbins() -> list[Fatbin]:
-            return [
-                fatbin
-                for section in sections
-                if section.name in FATBIN_SECTIONS and section["sh_type"] != "SHT_NOBITS"
-                for fatbin in read_fatbins(content(section), FATBIN_SECTIONS[section.name], label)
-            ]
+    def sources() -> list[str]:
+        return [name for table in tables(elf_sections.SYMTAB) for name in source_names(*table)]
 
-        def has_flag(name: str, flag: int) -> bool:
-            return any(tag["d_val"] & flag for tag in tags.get(name, ()))
+    def fatbins() -> list[Fatbin]:
+        return [
+            fatbin
+            for name, section in zip(names, sections, strict=True)
+            if name in FATBIN_SECTIONS
+            for fatbin in read_fatbins(section.content(data), FATBIN_SECTIONS[name], label)
+        ]
 
-        kind: Kind
-        if elf["e_type"] == "ET_REL":
-            kind = "object"
-        elif elf["e_type"] == "ET_EXEC" or has_flag("DT_FLAGS_1", _DF_1_PIE):
-            kind = "executable"
-        elif elf["e_type"] == "ET_DYN":
-            kind = "shared"
-        else:
-            raise UnreadableFile(f"{label}: an ELF file, but no object, library or program")
-        interpreters = [bytes(content(s)).rstrip(b"\0") for s in sections if s.name == ".interp"]
-        return Binary(
-            path,
-            kind,
-            "elf",
-            member,
-            sections=[section.name for section in sections if section.name],
-            needed=[tag.needed for tag in tags.get("DT_NEEDED", ())],
-            soname=next((tag.soname for tag in tags.get("DT_SONAME", ())), None),
-            rpath=[d for tag in tags.get("DT_RPATH", ()) for d in tag.rpath.split(":")],
-            runpath=[d for tag in tags.get("DT_RUNPATH", ()) for d in tag.runpath.split(":")],
-            interpreter=interpreters[0].decode() if interpreters else None,
-            symbolic="DT_SYMBOLIC" in tags or has_flag("DT_FLAGS", _DF_SYMBOLIC),
-            read_symbols=deferred(label, lambda: symbols("SHT_SYMTAB")),
-            read_dynamic_symbols=deferred(label, lambda: symbols("SHT_DYNSYM")),
-            read_fatbins=deferred(label, fatbins),
-        )
+    binary = Binary(
+        path,
+        _KINDS[elf_type],
+        "elf",
+        member,
+        sections=[name for name in names if name],
+        machine=machine,
+        data=data,
+        read_symbols=deferred(label, lambda: symbols(elf_sections.SYMTAB)),
+        read_dynamic_symbols=deferred(label, lambda: symbols(elf_sections.DYNSYM)),
+        read_sources=deferred(label, sources),
+        read_fatbins=deferred(label, fatbins),
+    )
+    types = [section.type for section in sections]
+    if elf_sections.DYNAMIC not in types:
+        return binary
+
+    from pytest_cudalink.binary.elf_dynamic import read_dynamic  # objects need no pyelftools
+
+    dynamic = read_dynamic(data, types.index(elf_sections.DYNAMIC), label)
+    interpreter = sections[names.index(".interp")].content(data) if ".interp" in names else b""
+    return dataclasses.replace(
+        binary,
+        kind="executable" if dynamic.position_independent_executable else binary.kind,
+        needed=dynamic.needed,
+        soname=dynamic.soname,
+        rpath=dynamic.rpath,
+        runpath=dynamic.runpath,
+        symbolic=dynamic.symbolic,
+        interpreter=bytes(interpreter).rstrip(b"\0").decode() or None,
+    )

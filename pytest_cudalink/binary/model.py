@@ -61,9 +61,12 @@ class Binary:
     interpreter: str | None = None
     symbolic: bool = False
     thin: bool = False
+    machine: int = 0
+    data: memoryview = field(default_factory=lambda: memoryview(b""), repr=False)
     members: Sequence[Binary] = ()
     read_symbols: Callable[[], Sequence[Symbol]] = field(default=tuple, repr=False)
     read_dynamic_symbols: Callable[[], Sequence[Symbol]] = field(default=tuple, repr=False)
+    read_sources: Callable[[], Sequence[str]] = field(default=tuple, repr=False)
     read_fatbins: Callable[[], Sequence[Fatbin]] = field(default=tuple, repr=False)
 
     @property
@@ -91,6 +94,11 @@ class Binary:
     def dynamic_symbols(self) -> Sequence[Symbol]:
         """What the loader sees: exports are the defined ones, imports the others."""
         return self.read_dynamic_symbols()
+
+    @cached_property
+    def sources(self) -> Sequence[str]:
+        """The names of the files that were compiled, where the symbol table records them."""
+        return self.read_sources()
 
     @cached_property
     def fatbins(self) -> Sequence[Fatbin]:

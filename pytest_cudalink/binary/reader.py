@@ -8,7 +8,7 @@ import struct
 from pathlib import Path
 
 from pytest_cudalink.binary import archive, fatbin
-from pytest_cudalink.binary.damage import deferred, reading
+from pytest_cudalink.binary.damage import ForeignFile, deferred, reading
 from pytest_cudalink.binary.elf import read_elf
 from pytest_cudalink.binary.model import Binary, Image, ImageKind
 from pytest_cudalink.errors import UnreadableFile
@@ -20,10 +20,6 @@ _ELF_MAGIC = b"\x7fELF"
 _CUBIN_HEADER = struct.Struct("<8xB7xHH28xI")  # ABI version, type, machine, flags
 _EM_CUDA = 190
 _PTX_TARGET = re.compile(rb"^\.version [\d.]+\s+\.target (sm_\d+[af]?)", re.MULTILINE)
-
-
-class ForeignFile(UnreadableFile):
-    """A file in no format that is read here."""
 
 
 def read_binary(path: Path | str) -> Binary:

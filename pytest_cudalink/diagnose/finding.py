@@ -45,11 +45,16 @@ Cause = Literal[
 
 
 class Fix(msgspec.Struct, frozen=True):
-    """What to do. `verified` means that `commands` were tried, and linked."""
+    """What to do. `verified` means that `commands` were tried, and linked.
+
+    `link_only` means that `commands` are the whole fix and change only link steps, so that they
+    can be tried.
+    """
 
     text: str
     commands: tuple[str, ...] = ()
     verified: bool = False
+    link_only: bool = False
 
 
 class Finding(msgspec.Struct, frozen=True):

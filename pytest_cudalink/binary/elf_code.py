@@ -1,0 +1,116 @@
+"""What host code refers to: through relocations and, on x86-64, through plain calls."""
+
+import bisect
+import re
+import struct
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from pytest_cudalink.binary import elf_sections
+from pytest_cudalink.binary.elf_sections import Section, string_at
+from pytest_cudalink.binary.elf_symbols import ENTRY, symbol_tables
+
+X86_64 = 62
+
+_RELOCATION = struct.Struct("<QIIq")  # offset, type, symbol, addend
+_RELATIVE_TYPES = (2, 4)  # counted from the end of the four bytes that they patch
+_FUNCTION, _SECTION = 2, 3
+_JUMP_OR_CALL = re.compile(rb"(?=[\xe8\xe9](....))", re.DOTALL)
+
+
+class Place(NamedTuple):
+    section: int
+    offset: int
+
+
+class Reference(NamedTuple):
+    """A relocation. `name` is empty if it points into a section, not at a symbol."""
+
+    offset: int
+    name: str
+    target: Place
+
+
+class Function(NamedTuple):
+    name: str
+    size: int
+
+
+class Code:
+    """The sections and relocations of an ELF file. Its methods raise as the parsers do."""
+
+    def __init__(self, data: memoryview) -> None:
+        self.data = data
+        self.sections = elf_sections.read_sections(data)
+        self._references: dict[int, list[Reference]] = {}
+
+    def references(self, section: int, start: int, stop: int) -> list[Reference]:
+        """In an object: the relocations of that part of a section."""
+        if section not in self._references:
+            tables = (s for s in self._relocation_tables if s.info == section)
+            self._references[section] = sorted(r for t in tables for r in self._read(t))
+        found = self._references[section]
+        return found[bisect.bisect(found, (start,)) : bisect.bisect(found, (stop,))]
+
+    def bound_by_loader(self) -> set[str]:
+        """In a linked file: the names that the loader looks up, which another file can take."""
+        dynamic = [s for s in self._relocation_tables if self._is_dynamic(s)]
+        return {reference.name for table in dynamic for reference in self._read(table)}
+
+    def constructors(self) -> list[Place]:
+        """In an object: the functions that run before `main`."""
+        names = elf_sections.section_names(self.data, self.sections)
+        return [
+            reference.target
+            for index, name in enumerate(names)
+            if name.startswith((".init_array", ".ctors"))
+            for reference in self.references(index, 0, self.sections[index].size)
+        ]
+
+    def names_reached(self, start: Place) -> set[str]:
+        """In an object: the names that a function uses, itself or through those that it calls."""
+        names: set[str] = set()
+        seen: set[Place] = set()
+        pending = [start]
+        while pending:
+            place = pending.pop()
+            if place in seen or place not in self.functions:
+                continue
+            seen.add(place)
+            stop = place.offset + self.functions[place].size
+            for reference in self.references(place.section, place.offset, stop):
+                names.add(reference.name)
+                pending.append(reference.target)
+            body = self.sections[place.section].content(self.data)[place.offset : stop]
+            for call in _JUMP_OR_CALL.finditer(body):
+                if distance := int.from_bytes(call[1], "little", signed=True):
+                    pending.append(Place(place.section, place.offset + call.end(1) + distance))
+        return names - {""}
+
+    @cached_property
+    def functions(self) -> dict[Place, Function]:
+        return {
+            Place(section, value): Function(string_at(strings, name), size)
+            for table, strings in symbol_tables(self.data, self.sections, elf_sections.SYMTAB)
+            for name, info, _, section, value, size in ENTRY.iter_unpack(table)
+            if info & 0xF == _FUNCTION and section
+        }
+
+    @cached_property
+    def _relocation_tables(self) -> list[Section]:
+        return [section for section in self.sections if section.type == elf_sections.RELA]
+
+    def _is_dynamic(self, relocations: Section) -> bool:
+        return self.sections[relocations.link].type == elf_sections.DYNSYM
+
+    def _read(self, relocations: Section) -> Iterator[Reference]:
+        table = self.sections[relocations.link]
+        symbols = table.content(self.data)
+        strings = bytes(self.sections[table.link].content(self.data))
+        for offset, kind, index, addend in _RELOCATION.iter_unpack(relocations.content(self.data)):
+            if index:
+                name, info, _, section, value, _ = ENTRY.unpack_from(symbols, index * ENTRY.size)
+                target = Place(section, value + addend + 4 * (kind in _RELATIVE_TYPES))
+                named = info & 0xF != _SECTION
+                yield Reference(offset, string_at(strings, name) if named else "", target)

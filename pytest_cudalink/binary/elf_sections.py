@@ -1,0 +1,46 @@
+"""ELF section tables, unpacked in bulk: an archive can have a million sections."""
+
+import struct
+from typing import NamedTuple
+
+from pytest_cudalink.binary.damage import part
+
+SYMTAB, RELA, DYNAMIC, NOBITS, DYNSYM = 2, 4, 6, 8, 11
+
+_TABLE = struct.Struct("<40xQ12xHH")  # from the ELF header: offset, count, index of the names
+_ENTRY = struct.Struct("<IIQQQQII16x")
+_INDEX_IS_ELSEWHERE = 0xFFFF
+
+
+class Section(NamedTuple):
+    name_offset: int
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int
+    info: int
+
+    def content(self, data: memoryview) -> memoryview:
+        return part(data, self.offset, 0 if self.type == NOBITS else self.size)
+
+
+def read_sections(data: memoryview) -> list[Section]:
+    offset, count, _ = _TABLE.unpack_from(data)
+    if offset and not count:  # past 65,279 sections, the first one holds the count
+        count = Section._make(_ENTRY.unpack_from(data, offset)).size
+    return list(map(Section._make, _ENTRY.iter_unpack(part(data, offset, count * _ENTRY.size))))
+
+
+def section_names(data: memoryview, sections: list[Section]) -> list[str]:
+    if not sections:
+        return []
+    index = _TABLE.unpack_from(data)[2]
+    table = sections[sections[0].link if index == _INDEX_IS_ELSEWHERE else index]
+    strings = bytes(table.content(data))
+    return [string_at(strings, section.name_offset) for section in sections]
+
+
+def string_at(strings: bytes, offset: int) -> str:
+    return strings[offset : strings.index(0, offset)].decode(errors="backslashreplace")

@@ -1,0 +1,69 @@
+"""Device variables that were declared `extern` and compiled as private definitions.
+
+Neither symbol table records this. The only trace is the fifth argument of the variable's
+registration, `__cudaRegisterVar(module, shadow, name, name, is_extern, size, ...)`, so this reads
+the x86-64 instructions that set the arguments up.
+"""
+
+import re
+from collections.abc import Iterator
+
+from pytest_cudalink.binary.damage import reading
+from pytest_cudalink.binary.elf_code import X86_64, Code
+from pytest_cudalink.binary.model import Binary
+
+_EXECUTABLE = 0x4
+_REACH = 64  # bytes: the arguments of one call take about 50
+_FIFTH_ARGUMENT_IS_ONE = re.compile(rb"\x41\xb8\x01\0\0\0")  # mov r8d, 1
+_SIXTH_ARGUMENT = re.compile(rb"\x41\xb9....", re.DOTALL)  # mov r9d, size
+_CALL = re.compile(rb"\xe8...[\0-\x07\xf8-\xff]|\xff\x15", re.DOTALL)
+# lea reg, [rip + distance], or mov ecx or edx, address
+_ADDRESS = re.compile(
+    rb"(?=[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x2d\x35\x3d](....)|[\xb9\xba](....))", re.DOTALL
+)
+_IDENTIFIER = re.compile(rb"[A-Za-z_]\w{0,1000}(?=\0)")
+
+
+def extern_candidates(binary: Binary) -> set[str]:
+    """Names passed in calls of that shape. Those that are device variables were `extern`."""
+    if binary.machine != X86_64 or ".nv_fatbin" not in binary.sections:
+        return set()
+    names = set()
+    with reading(binary.label):
+        code = Code(binary.data)
+        for index, start, stop in _argument_lists(code):
+            find = _addresses_in_linked_file if binary.linked else _addresses_in_object
+            strings = (_IDENTIFIER.match(binary.data, at) for at in find(code, index, start, stop))
+            names |= {string[0].decode() for string in strings if string}
+    return names
+
+
+def _argument_lists(code: Code) -> Iterator[tuple[int, int, int]]:
+    """The section and the extent of the instructions between the previous call and each such."""
+    for index, section in enumerate(code.sections):
+        text = section.content(code.data) if section.flags & _EXECUTABLE else b""
+        for flag in _FIFTH_ARGUMENT_IS_ONE.finditer(text):
+            earliest = max(0, flag.start() - _REACH)
+            start = max(
+                [earliest, *(c.end() for c in _CALL.finditer(text, earliest, flag.start()))]
+            )
+            call = _CALL.search(text, flag.end(), flag.end() + _REACH)
+            if call and _SIXTH_ARGUMENT.search(text, start, call.start()):
+                yield index, start, call.start()
+
+
+def _addresses_in_object(code: Code, index: int, start: int, stop: int) -> Iterator[int]:
+    for reference in code.references(index, start, stop):
+        if 0 < reference.target.section < len(code.sections):
+            yield code.sections[reference.target.section].offset + reference.target.offset
+
+
+def _addresses_in_linked_file(code: Code, index: int, start: int, stop: int) -> Iterator[int]:
+    text = code.sections[index]
+    for found in _ADDRESS.finditer(text.content(code.data), start, stop):
+        address = int.from_bytes(found[1] or found[2], "little", signed=True)
+        if found[1]:
+            address += text.address + found.end(1)
+        for section in code.sections:
+            if section.address and 0 <= address - section.address < section.size:
+                yield section.offset + address - section.address

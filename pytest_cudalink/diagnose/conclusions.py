@@ -1,0 +1,107 @@
+"""From symptoms to findings: try the rules, then merge the verdicts that agree."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from pytest_cudalink.diagnose.catalog import CATALOG
+from pytest_cudalink.diagnose.finding import Cause, Finding, Fix
+from pytest_cudalink.diagnose.rules.index import RULES
+from pytest_cudalink.diagnose.rules.wording import who_needs
+from pytest_cudalink.diagnose.scene import Judged, Scene, Verdict
+from pytest_cudalink.diagnose.spelling import raw_name
+from pytest_cudalink.diagnose.symptoms import Symptom
+
+_SYMPTOM_LIMIT = 200  # past this many names, more of them tell nothing new
+_EVIDENCE_LINES = 3
+_ABOUT_SYMBOLS = (
+    *("undefined", "device-undefined", "duplicate", "device-duplicate"),
+    *("unresolved-extern", "registers", "declaration", "latent"),
+)
+# These explain other complaints of the same run, or are what is left when nothing else does.
+_RANKS: dict[Cause, int] = {
+    "toolkit-mismatch": -3,
+    "library-not-found": -2,
+    "duplicate-device-link": -2,
+    "stale-device-link": -2,
+    "missing-device-link": -1,
+    "missing-cudart": -1,
+    "missing-pic": 1,
+    "undefined-symbol": 2,
+    "unknown": 3,
+}
+
+
+def judge(scene: Scene) -> list[Judged]:
+    """A verdict on each of the scene's symptoms."""
+    symptoms = (_with_raw_name(symptom, scene) for symptom in scene.symptoms[:_SYMPTOM_LIMIT])
+    return [(symptom, _verdict(symptom, scene)) for symptom in dict.fromkeys(symptoms)]
+
+
+def findings_of(
+    judged: Sequence[Judged], scene: Scene, origin: Path | None = None
+) -> list[Finding]:
+    """One finding for each cause, likeliest first. Commands start from the directory `origin`."""
+    groups: dict[Cause, list[Judged]] = {}
+    for symptom, verdict in judged:
+        groups.setdefault(verdict.cause, []).append((symptom, verdict))
+    causes = sorted(groups, key=lambda cause: _RANKS.get(cause, 0))
+    return [_finding(groups[cause], scene, origin or scene.cwd) for cause in causes]
+
+
+def _with_raw_name(symptom: Symptom, scene: Scene) -> Symptom:
+    if symptom.kind not in ("undefined", "duplicate") or symptom.subject.startswith(("_", "?")):
+        return symptom
+    own = scene.own_units
+    needed = (name for unit in own for name in unit.needs)
+    held = (name for unit in own for name in unit.holds)
+    raw = raw_name(symptom.subject, needed) or raw_name(symptom.subject, held)
+    return symptom._replace(subject=raw or symptom.subject)
+
+
+def _verdict(symptom: Symptom, scene: Scene) -> Verdict:
+    for rule in RULES[symptom.kind]:
+        if verdict := rule(symptom, scene):
+            return verdict
+    if symptom.kind.endswith("undefined") and not scene.complete:
+        evidence = f"{who_needs(symptom, scene)}. Only the link's files can tell why it is missing."
+        return Verdict("unknown", evidence, advice=_CANDIDATES[symptom.kind])
+    return Verdict("unknown", symptom.line)
+
+
+_CANDIDATES = {
+    "undefined": "It may be link-order, missing-extern-c, abi-mismatch, hidden-symbol,"
+    " missing-instantiation, static-template-stub or undefined-symbol.",
+    "device-undefined": "It may be missing-device-input, missing-rdc, arch-mismatch,"
+    " device-code-in-shared-library, missing-instantiation or undefined-symbol.",
+}
+
+
+def _finding(group: Sequence[Judged], scene: Scene, origin: Path) -> Finding:
+    symptoms = [symptom for symptom, _ in group]
+    verdicts = [verdict for _, verdict in group]
+    evidence = list(dict.fromkeys(verdict.evidence for verdict in verdicts))
+    if (rest := len(evidence) - _EVIDENCE_LINES) > 0:
+        evidence[_EVIDENCE_LINES:] = [f"And {rest} more like these."]
+    files = [scene.label(unit) for verdict in verdicts for unit in verdict.culprits]
+    files += [file for symptom in symptoms for file in symptom.files]
+    symbols = (s.subject for s in symptoms if s.kind in _ABOUT_SYMBOLS and s.subject)
+    return Finding(
+        verdicts[0].cause,
+        symptoms[0].stage,
+        "\n".join(evidence),
+        _fix(verdicts, scene, origin),
+        tuple(dict.fromkeys(symbols)),
+        tuple(dict.fromkeys(files)),
+    )
+
+
+def _fix(verdicts: Sequence[Verdict], scene: Scene, origin: Path) -> Fix:
+    first = verdicts[0]
+    culprits = dict.fromkeys(u for v in verdicts if v.repair is first.repair for u in v.culprits)
+    fix = (first.repair and first.repair(scene, list(culprits))) or Fix("")
+    entry = CATALOG[first.cause]
+    text = [first.advice, fix.text, entry.fix, entry.cmake and f"CMake: {entry.cmake}"]
+    elsewhere = fix.commands and scene.cwd != origin
+    cd = (shlex.join(["cd", str(scene.cwd)]),) if elsewhere else ()
+    return Fix("\n".join(filter(None, text)), cd + fix.commands, link_only=fix.link_only)

@@ -1,0 +1,107 @@
+"""Why a command failed, from its output and the files that it names."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from pytest_cudalink.diagnose.build_tools import Step, build_directory, failing_step
+from pytest_cudalink.diagnose.command_line import CommandLine, parse_command
+from pytest_cudalink.diagnose.conclusions import findings_of, judge
+from pytest_cudalink.diagnose.files import readable
+from pytest_cudalink.diagnose.finding import Finding, Stage
+from pytest_cudalink.diagnose.loader import Process, Search, load
+from pytest_cudalink.diagnose.log_text import clean_lines
+from pytest_cudalink.diagnose.options import without_launchers
+from pytest_cudalink.diagnose.scene import Scene, Verdict
+from pytest_cudalink.diagnose.symptoms import Symptom, read_symptoms
+
+_ERROR = re.compile(r"\b(error|fatal|Error|ERROR)\b\s*(:|at\b|in\b|[A-Z]+\d)|\w+Error: ")
+_CONFIGURE_FAILED = re.compile(r"^CMake Error|Configuring incomplete|meson\.build:\d+:\d+: ERROR")
+_STAGE_SIGNS: dict[Stage, re.Pattern[str]] = {
+    "device-link": re.compile(r"^nvlink (error|fatal)"),
+    "compile": re.compile(r"^ptxas .*(error|fatal)|[:(]\d+\)?: (fatal |catastrophic )?error"),
+    "host-link": re.compile(r"^collect2|\b(ld(\.\w+)?|mold): |linker command failed|\bLNK\d{4}"),
+    "load": re.compile(r"error while loading shared|^(ImportError|ModuleNotFoundError|OSError)"),
+}
+_LOADER = re.compile(r"ld(-linux.*|64)?\.so(\.\d+)?")
+
+
+def diagnose_failure(
+    argv: Sequence[str],
+    output: str,
+    cwd: Path,
+    *,
+    env: Mapping[str, str] | None = None,
+    library_dirs: Sequence[Path] = (),
+    nearby: Callable[[], Iterable[Path]] | None = None,
+) -> list[Finding]:
+    """The causes, likeliest first. Never empty: what has no evidence is `unknown`.
+
+    `argv` is a compiler, a build tool, a program that did not load, or empty for a log.
+    `library_dirs` are the toolkit's. `nearby` lists other files in sight, and is called only if
+    the command's own files leave the cause open. No process is started, and no fix is tried.
+    """
+    lines = clean_lines(output)
+    symptoms = read_symptoms(lines)
+    errors = [index for index, line in enumerate(lines) if _ERROR.search(line)]
+    step = Step(argv, cwd)
+    command = parse_command(argv, cwd, library_dirs, env)
+    if command is None:
+        first = lines.index(symptoms[0].line) if symptoms else next(iter(errors), len(lines))
+        step = failing_step(lines, first, build_directory(argv, cwd)) or step
+        command = parse_command(step.argv, step.cwd, library_dirs, env)
+
+    scene = Scene(step.cwd, symptoms, library_dirs=library_dirs, list_nearby=nearby)
+    if symptoms and symptoms[0].stage == "load":
+        scene.process = _failed_process(argv, symptoms, cwd, env)
+    else:
+        scene.command = command
+    configuring = any(map(_CONFIGURE_FAILED.search, lines))
+    judged = judge(scene)
+    if not judged:
+        evidence = "\n".join(lines[index] for index in errors[:3]) or "\n".join(lines[-3:])
+        symptom = Symptom("unreadable-input", _stage(lines, argv, command), "")
+        judged = [(symptom, Verdict("unknown", evidence or "The command printed nothing."))]
+    if configuring:
+        judged = [(symptom._replace(stage="configure"), verdict) for symptom, verdict in judged]
+    return findings_of(judged, scene, cwd)
+
+
+def _failed_process(
+    argv: Sequence[str], symptoms: Sequence[Symptom], cwd: Path, env: Mapping[str, str] | None
+) -> Process | None:
+    """What was being loaded: the program if it leads to the complaint, else the file named."""
+    search = Search.of(env, cwd)
+    words = list(without_launchers(argv))
+    if words and _LOADER.fullmatch(os.path.basename(words[0])):
+        path = words[words.index("--library-path") + 1] if "--library-path" in words[:-1] else None
+        search = Search.of({"LD_LIBRARY_PATH": path}, cwd) if path else search
+        search = search._replace(use_cache="--inhibit-cache" not in words)
+        words = [word for word in words[1:] if os.path.isfile(cwd / word)]
+    programs = [word if "/" in word else shutil.which(word) or word for word in words]
+    first = symptoms[0]
+    named = [*first.files, first.line.partition(": error while loading")[0]]
+    for root in readable(cwd / name for name in (*programs, *named)):
+        process = load([root], search)
+        needs_it = any(first.subject in unit.needs for f in process.files for unit in f.units)
+        if root.binary.linked and (needs_it or first.subject in process.missing):
+            return process
+    return None
+
+
+def _stage(lines: Sequence[str], argv: Sequence[str], command: CommandLine | None) -> Stage:
+    for line in lines:
+        for stage, sign in _STAGE_SIGNS.items():
+            if sign.search(line):
+                return stage
+    if command:
+        if command.mode == "compile" or command.sources:
+            return "compile"
+        return "device-link" if command.mode == "device-link" else "host-link"
+    program = os.path.basename(argv[0]) if argv else "make"
+    if _LOADER.fullmatch(program):
+        return "load"
+    builds = re.fullmatch(r"g?make|ninja|cmake|meson|ar|ranlib|objcopy|.*-ar", program)
+    return "compile" if builds else "run"

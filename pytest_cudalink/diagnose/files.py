@@ -1,0 +1,167 @@
+"""Binaries as a linker sees them: who defines and who needs each name."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TypeVar
+
+from pytest_cudalink.binary.damage import reading
+from pytest_cudalink.binary.device import device_symbols
+from pytest_cudalink.binary.elf_code import Code
+from pytest_cudalink.binary.model import Binary, Symbol
+from pytest_cudalink.binary.names import FATBIN_PREFIX, REGISTER_PREFIX
+from pytest_cudalink.binary.reader import read_binary
+from pytest_cudalink.errors import UnreadableFile
+
+BINARY_NAME = re.compile(r".+\.(o|obj|a|lib|so(\.\d+)*)")
+_NVCC_HOST_SOURCE = re.compile(r"(?:tmpxft_[0-9a-f_]+-\d+_)?(.+?)(?:\.compute_\w+)?\.cudafe1\.cpp")
+_REMEMBERED_FILES = 64
+
+T = TypeVar("T")
+Table = dict[str, Symbol]
+
+
+class Unit:
+    """An object, a member of an archive, or a linked file. A damaged part reads as empty."""
+
+    def __init__(self, binary: Binary) -> None:
+        self.binary = binary
+        self.damage: UnreadableFile | None = None
+
+    @property
+    def path(self) -> Path:
+        return self.binary.path
+
+    @cached_property
+    def defines(self) -> Table:
+        """The host names that other files can bind to."""
+        return {s.name: s for s in self._interface if s.defined and s.binding != "local"}
+
+    @cached_property
+    def needs(self) -> Table:
+        return {s.name: s for s in self._interface if not s.defined and s.binding == "global"}
+
+    @cached_property
+    def holds(self) -> Table:
+        """Every host name defined here, whether or not other files can see it."""
+        return {s.name: s for s in self._read(lambda: self.binary.symbols) if s.defined}
+
+    @cached_property
+    def device_holds(self) -> Table:
+        return {s.name: s for s in self._device if s.defined}
+
+    @cached_property
+    def device_needs(self) -> Table:
+        return {s.name: s for s in self._device if not s.defined}
+
+    def has_kernel(self, name: str) -> bool:
+        return name in self.device_holds and self.device_holds[name].kind == "kernel"
+
+    @cached_property
+    def bound_by_loader(self) -> set[str]:
+        """The names that this file's own code reaches through the loader."""
+        with reading(self.binary.label):
+            return Code(self.binary.data).bound_by_loader()
+
+    @cached_property
+    def images(self) -> set[tuple[str, str]]:
+        """The kind and architecture of each image."""
+        fatbins = self._read(lambda: self.binary.fatbins)
+        return {(image.kind, image.arch) for fatbin in fatbins for image in fatbin}
+
+    @property
+    def architectures(self) -> list[str]:
+        return sorted({arch for _, arch in self.images}, key=lambda arch: (len(arch), arch))
+
+    @property
+    def relocatable(self) -> bool:
+        return "__nv_relfatbin" in self.binary.sections
+
+    @cached_property
+    def modules(self) -> set[str]:
+        """The ids of the relocatable modules held here."""
+        return _suffixes(self.holds, FATBIN_PREFIX)
+
+    @cached_property
+    def linked_modules(self) -> set[str]:
+        """The ids of the modules that a device link in this file covers."""
+        return _suffixes(self.holds, REGISTER_PREFIX)
+
+    @cached_property
+    def sources(self) -> list[str]:
+        """The source files' names, with nvcc's generated ones traced back to `NAME.cu`."""
+        names = self._read(lambda: self.binary.sources)
+        return [f"{m[1]}.cu" if (m := _NVCC_HOST_SOURCE.fullmatch(n)) else n for n in names]
+
+    @property
+    def _interface(self) -> Sequence[Symbol]:
+        binary = self.binary
+        return self._read(lambda: binary.dynamic_symbols if binary.linked else binary.symbols)
+
+    @cached_property
+    def _device(self) -> Sequence[Symbol]:
+        return self._read(lambda: device_symbols(self.binary))
+
+    def _read(self, read: Callable[[], Sequence[T]]) -> Sequence[T]:
+        try:
+            return read()
+        except UnreadableFile as error:
+            self.damage = error
+            return ()
+
+
+class File:
+    """A file and its units."""
+
+    def __init__(self, binary: Binary) -> None:
+        self.binary = binary
+        self.path = binary.path
+        self.units = [Unit(unit) for unit in binary.units]
+
+
+def open_file(path: Path) -> File:
+    """The file, parsed once for as long as it is unchanged. Raises UnreadableFile."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return File(read_binary(path))  # the reader words the error
+    file = _remembered(path, status.st_ino, status.st_size, status.st_ctime_ns)
+    return File(read_binary(path)) if file.binary.thin else file  # its members change unseen
+
+
+def readable(paths: Iterable[Path | None]) -> list[File]:
+    """The distinct files among `paths` that can be read."""
+    files = []
+    for path in {
+        os.path.realpath(path): path for path in reversed([*filter(None, paths)])
+    }.values():
+        try:
+            files.append(open_file(path))
+        except UnreadableFile:
+            continue
+    return files[::-1]
+
+
+def units_of(files: Iterable[File]) -> list[Unit]:
+    return [unit for file in files for unit in file.units]
+
+
+def binaries_in(directories: Iterable[Path]) -> list[Path]:
+    """The files there that are named like objects and libraries."""
+    return [
+        path
+        for directory in dict.fromkeys(directories)
+        for path in sorted(directory.glob("*"))
+        if BINARY_NAME.fullmatch(path.name)
+    ]
+
+
+@lru_cache(_REMEMBERED_FILES)
+def _remembered(path: Path, *_version: int) -> File:
+    return File(read_binary(path))
+
+
+def _suffixes(names: Iterable[str], prefix: str) -> set[str]:
+    return {name.removeprefix(prefix) for name in names if name.startswith(prefix)}

@@ -1,0 +1,68 @@
+"""A member of an archive that registers itself, and that the linker therefore left out."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from pytest_cudalink.binary.damage import reading
+from pytest_cudalink.binary.elf_code import Code
+from pytest_cudalink.diagnose.files import Unit
+from pytest_cudalink.diagnose.latent.hazard import at_launch
+from pytest_cudalink.diagnose.rules.wording import quoted
+from pytest_cudalink.diagnose.scene import Judged, Scene, Verdict
+from pytest_cudalink.diagnose.spelling import qualified_name
+
+_RUNTIME_NAME = re.compile(r"_|cuda[A-Z]|(std|dim3|operator)\b|(atexit|std(in|out|err))$|DW\.")
+_REGISTRY_NAME = re.compile(r"regist|factor(y|ies)|plugin|backend", re.IGNORECASE)
+
+
+def dropped_members(scene: Scene, members: Sequence[Unit]) -> Iterator[Judged]:
+    """Needs the symbol table of the linked file: a stripped one does not show what it holds."""
+    linked = [unit for unit in scene.own_units if ".symtab" in unit.binary.sections]
+    for member in members if linked else ():
+        if not any(name.startswith((".init_array", ".ctors")) for name in member.binary.sections):
+            continue
+        constructors = _own_constructors(member)
+        if any(_is_in(unit, member, list(constructors)) for unit in scene.own_units):
+            continue
+        reached = sorted(set().union(*constructors.values()))
+        shared = ((u, n) for u in linked for n in reached if _registers_with(u, member, n))
+        for unit, name in shared:
+            evidence = (
+                f"{scene.label(member)} has a static constructor that uses {quoted(name)} of"
+                f" {scene.label(unit)}. Nothing refers to that member, so it was not linked, and"
+                " the constructor never runs."
+            )
+            yield at_launch(Verdict("dropped-member", evidence, [member, unit]), name)
+            break
+
+
+def _own_constructors(member: Unit) -> dict[str, set[str]]:
+    """The names that each uses. nvcc's, which only registers the module, is left out."""
+    with reading(member.binary.label):
+        code = Code(member.binary.data)
+        places = [place for place in code.constructors() if place in code.functions]
+        found = {code.functions[place].name: code.names_reached(place) for place in places}
+    return {name: uses for name, uses in found.items() if "cudaRegisterAll" not in name}
+
+
+def _is_in(linked: Unit, member: Unit, constructors: Sequence[str]) -> bool:
+    strong = (name for name, symbol in member.defines.items() if symbol.binding == "global")
+    return any(name in linked.holds for name in (*constructors, *strong))
+
+
+def _registers_with(linked: Unit, member: Unit, name: str) -> bool:
+    """Whether `name` is shared with the linked file, and using it is the member's purpose."""
+    symbol = linked.holds.get(name)
+    is_shared = name in member.needs or name in member.defines
+    if not (symbol and is_shared) or _RUNTIME_NAME.match(qualified_name(name)):
+        return False
+    callable_names = (
+        other.name
+        for other in member.defines.values()
+        if other.binding == "global" and other.kind == "function"
+    )
+    has_interface = any(
+        "__device_stub_" not in n and not member.has_kernel(n) for n in callable_names
+    )
+    is_registry = _REGISTRY_NAME.search(name) or (symbol.kind == "variable" and name[:3] != "_ZT")
+    return bool(is_registry) or not has_interface

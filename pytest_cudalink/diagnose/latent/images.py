@@ -1,0 +1,58 @@
+"""Kernels with no code that a given GPU can run."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from pytest_cudalink.binary.damage import reading
+from pytest_cudalink.binary.device import effective_fatbins, image_symbols
+from pytest_cudalink.binary.model import Binary, Fatbin
+from pytest_cudalink.diagnose.files import Unit
+from pytest_cudalink.diagnose.latent.hazard import at_launch
+from pytest_cudalink.diagnose.rules.wording import quoted
+from pytest_cudalink.diagnose.scene import Judged, Scene, Verdict
+from pytest_cudalink.toolchain.arch import Arch
+
+# A library with more lists of architectures than this picks its kernels by the GPU, as cuBLAS does.
+_ARCHITECTURE_LISTS_OF_A_PLAIN_BUILD = 3
+
+
+def missing_images(scene: Scene, units: Sequence[Unit], gpu: Arch) -> Iterator[Judged]:
+    for unit in units:
+        with reading(unit.binary.label):
+            stranded = next(_stranded_kernels(unit.binary, gpu), None)
+        if stranded:
+            kernel, fatbin = stranded
+            evidence = (
+                f"{scene.label(unit)} has no code that runs on {gpu} for {quoted(kernel)}: it holds"
+                f" machine code for {_architectures(fatbin, 'sass')} and PTX for"
+                f" {_architectures(fatbin, 'ptx')}."
+            )
+            advice = f"Compile and device-link with -gencode arch={gpu.virtual},code={gpu}."
+            yield at_launch(Verdict("no-kernel-image", evidence, [unit], advice=advice), kernel)
+
+
+def _stranded_kernels(binary: Binary, gpu: Arch) -> Iterator[tuple[str, Fatbin]]:
+    effective = [fatbin for fatbin in effective_fatbins(binary) if fatbin]
+    inputs = [f for f in binary.fatbins if f and f[0].relocatable] if binary.linked else []
+    lists = {frozenset(image.arch for image in fatbin) for fatbin in effective}
+    if len(lists) > _ARCHITECTURE_LISTS_OF_A_PLAIN_BUILD and any(_runs(f, gpu) for f in effective):
+        return
+    # The driver can redo a device link, but only if each of its inputs has code for this GPU.
+    can_relink = bool(inputs) and all(_runs(f, gpu, kinds=("sass", "ptx")) for f in inputs)
+    relinked = {kernel for fatbin in inputs for kernel in _kernels(fatbin)} if can_relink else set()
+    for fatbin in dict.fromkeys(map(tuple, [*effective, *inputs])):
+        if not _runs(fatbin, gpu):
+            yield from ((kernel, fatbin) for kernel in _kernels(fatbin) if kernel not in relinked)
+
+
+def _runs(fatbin: Fatbin, gpu: Arch, kinds: Sequence[str] = ("sass", "ptx", "lto")) -> bool:
+    images = (image for image in fatbin if image.kind in kinds)
+    return any(Arch.parse(image.arch).runs_on(gpu, ptx=image.kind != "sass") for image in images)
+
+
+def _kernels(fatbin: Fatbin) -> Iterable[str]:
+    image = min(fatbin, key=lambda image: ("sass", "ptx", "lto").index(image.kind))
+    return (s.name for s in image_symbols(image) if s.defined and s.kind == "kernel")
+
+
+def _architectures(fatbin: Fatbin, kind: str) -> str:
+    return ", ".join(image.arch for image in fatbin if image.kind == kind) or "none"

@@ -1,0 +1,39 @@
+"""An `extern` device variable that became a variable of its own."""
+
+from collections.abc import Iterator, Sequence
+
+from pytest_cudalink.binary.damage import reading
+from pytest_cudalink.binary.device import effective_fatbins, image_symbols
+from pytest_cudalink.binary.extern_variables import extern_candidates
+from pytest_cudalink.binary.model import Symbol
+from pytest_cudalink.diagnose.files import Unit
+from pytest_cudalink.diagnose.latent.hazard import at_launch
+from pytest_cudalink.diagnose.rules.wording import labels, quoted
+from pytest_cudalink.diagnose.scene import Judged, Scene, Verdict
+
+
+def second_copies(scene: Scene, units: Sequence[Unit]) -> Iterator[Judged]:
+    declared = {unit: names for unit in units if (names := extern_candidates(unit.binary))}
+    if not declared:
+        return
+    wanted = set().union(*declared.values())
+    copies = [(unit, symbol) for unit in units for symbol in _variables(unit, wanted)]
+    for unit, symbol in dict.fromkeys(copies):
+        holders = [holder for holder, other in copies if other.name == symbol.name]
+        if symbol.name in declared.get(unit, ()) and symbol.binding == "local" and holders[1:]:
+            evidence = (
+                f"A file in {scene.label(unit)} declares {quoted(symbol.name)} `extern`, but was"
+                " compiled without rdc, so it got a private variable. There are"
+                f" {len(holders)} copies, in {labels(scene, holders)}."
+            )
+            yield at_launch(Verdict("missing-rdc", evidence, holders), symbol.name)
+
+
+def _variables(unit: Unit, names: set[str]) -> Iterator[Symbol]:
+    """One for each module that defines one of `names`. Any one image of a module shows that."""
+    with reading(unit.binary.label):
+        for fatbin in filter(None, effective_fatbins(unit.binary)):
+            image = min(fatbin, key=lambda image: image.kind != "sass")
+            for symbol in image_symbols(image):
+                if symbol.name in names and symbol.defined and symbol.kind == "variable":
+                    yield symbol

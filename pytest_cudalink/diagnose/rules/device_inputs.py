@@ -1,0 +1,119 @@
+"""Why nvlink, or ptxas, did not find a device symbol that some file defines."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from pytest_cudalink.diagnose.device_link_repair import show_to_nvlink
+from pytest_cudalink.diagnose.files import Unit, readable, units_of
+from pytest_cudalink.diagnose.finding import Fix
+from pytest_cudalink.diagnose.repairs import (
+    add_flags,
+    add_inputs,
+    edited,
+    files_of,
+    recompile,
+    relink,
+)
+from pytest_cudalink.diagnose.rules.architectures import lacks_link_architecture
+from pytest_cudalink.diagnose.rules.archives import thin_archive
+from pytest_cudalink.diagnose.rules.wording import quoted, who_needs
+from pytest_cudalink.diagnose.scene import Scene, Verdict
+from pytest_cudalink.diagnose.symptoms import Symptom
+
+_USE_RDC = recompile("-dc")
+_USE_LTO = add_flags("-dlto")
+
+
+def defined_by_an_input(symptom: Symptom, scene: Scene) -> Verdict | None:
+    units = dict.fromkeys([*scene.own_units, *scene.device_units])
+    for unit in _holders(symptom.subject, list(units)):
+        start = f"{who_needs(symptom, scene)}. {scene.label(unit)} defines it"
+        if verdict := _unusable(start, unit, symptom, scene):
+            return verdict
+        if not any(unit.path.samefile(given.path) for given in scene.device_units):
+            evidence = f"{start}, but reaches only the host linker."
+            advice = "Name it by its path, outside -Xlinker and -l:, so that nvlink reads it too."
+            return Verdict("missing-device-input", evidence, [unit], show_to_nvlink, advice)
+        if verdict := _passed_over(start, unit, symptom, scene):
+            return verdict
+    return None
+
+
+def defined_by_a_neighbour(symptom: Symptom, scene: Scene) -> Verdict | None:
+    for unit in _holders(symptom.subject, scene.nearby) if scene.complete else ():
+        start = f"{who_needs(symptom, scene)}. {scene.label(unit)} defines it"
+        evidence = f"{start}, but is not among the inputs of this device link."
+        missing = Verdict("missing-device-input", evidence, [unit], add_inputs)
+        return _unusable(start, unit, symptom, scene) or missing
+    return None
+
+
+def call_without_rdc(symptom: Symptom, scene: Scene) -> Verdict:
+    """ptxas resolves calls only when it compiles a whole program, so its message is proof."""
+    evidence = symptom.line
+    if symptom.subject:
+        sources = ", ".join(scene.command.sources) if scene.command else ""
+        evidence = (
+            f"{sources or 'The file'} uses {quoted(symptom.subject)} without defining it, and was"
+            " compiled as a whole program."
+        )
+    return Verdict("missing-rdc", evidence, repair=_compile_with_rdc)
+
+
+def _holders(name: str, units: Sequence[Unit]) -> Iterator[Unit]:
+    """Those that nvlink could use come first. The host side of a unit shows what opaque LTO code
+    holds, and the device functions that a whole-program compile dropped as unused."""
+    found = [u for u in units if u.images and (name in u.device_holds or name in u.holds)]
+    yield from sorted(
+        found, key=lambda u: (u.binary.linked, not u.relocatable, not u.binary.member)
+    )
+
+
+def _unusable(start: str, unit: Unit, symptom: Symptom, scene: Scene) -> Verdict | None:
+    if unit.binary.linked:
+        evidence = f"{start}, but nvlink ignores shared libraries."
+        return Verdict("device-code-in-shared-library", evidence, [unit], _use_static_twin)
+    if not unit.relocatable:
+        return Verdict("missing-rdc", f"{start}, but was compiled without rdc.", [unit], _USE_RDC)
+    symbol = unit.device_holds.get(symptom.subject)
+    if symbol and symbol.binding == "local":
+        return Verdict("hidden-symbol", f"{start}, but as `static`.", [unit])
+    return None
+
+
+def _passed_over(start: str, unit: Unit, symptom: Symptom, scene: Scene) -> Verdict | None:
+    if verdict := lacks_link_architecture(start, unit, scene):
+        return verdict
+    kinds = {kind for kind, _ in unit.images}
+    if "lto" in kinds and "sass" not in kinds and scene.command and not scene.command.has("-dlto"):
+        evidence = f"{start}, but only as LTO code, and this link lacks -dlto."
+        return Verdict("device-lto-mismatch", evidence, [unit], _USE_LTO)
+    if symptom.subject not in unit.device_holds and kinds != {"lto"}:
+        evidence = f"{start} for the host only: its definition lacks `__device__`."
+        return Verdict("declaration-mismatch", evidence, [unit])
+    return thin_archive(symptom, scene)
+
+
+def _use_static_twin(scene: Scene, libraries: Sequence[Unit]) -> Fix | None:
+    """Link the library's objects in its place, if they lie beside it."""
+    wanted = {module for library in libraries for module in library.modules}
+    twins = []
+    beside = units_of(readable(scene.nearby_paths))
+    for unit in sorted(beside, key=lambda unit: not unit.binary.member):
+        if not unit.binary.linked and unit.modules & wanted:
+            twins.append(unit)
+            wanted -= unit.modules
+    spans = [item.span for library in libraries for item in scene.inputs_of(library)]
+    if wanted or not twins or not spans or not scene.command:
+        return None
+    files = files_of(scene, twins)
+    command = edited(scene.command, drop=spans, insert=[(spans[0].start, files)])
+    return relink(f"Link {', '.join(files)} in place of the shared library.", command)
+
+
+def _compile_with_rdc(scene: Scene, _units: Sequence[Unit]) -> Fix | None:
+    if not (line := scene.command) or line.driver != "nvcc":
+        return None
+    refusals = [o.span for o in line.options if o.name in ("-rdc", "--relocatable-device-code")]
+    command = edited(line, drop=refusals, insert=[(1, ["-rdc=true"])])
+    return Fix("", (shlex.join(command),))

@@ -1,0 +1,90 @@
+"""A definition under another name than the one that is needed, on the host or the device."""
+
+from collections.abc import Iterator
+
+from pytest_cudalink.diagnose.files import Unit
+from pytest_cudalink.diagnose.repairs import add_inputs
+from pytest_cudalink.diagnose.rules.wording import quoted, who_needs
+from pytest_cudalink.diagnose.scene import Scene, Verdict
+from pytest_cudalink.diagnose.spelling import is_cxx, is_template, namesakes, without_abi
+from pytest_cudalink.diagnose.symptoms import Symptom
+
+
+def missing_extern_c(symptom: Symptom, scene: Scene) -> Verdict | None:
+    for unit, other in _namesakes(symptom, scene):
+        if is_cxx(other) != is_cxx(symptom.subject) and not is_template(other):
+            wanted, found = ("C", "C++") if is_cxx(other) else ("C++", "C")
+            evidence = (
+                f"{who_needs(symptom, scene)} with {wanted} linkage. {scene.label(unit)} defines"
+                f" {quoted(other)} with {found} linkage, as `{other}`."
+            )
+            return Verdict("missing-extern-c", evidence, [unit])
+    return None
+
+
+def abi_mismatch(symptom: Symptom, scene: Scene) -> Verdict | None:
+    for unit, other in _namesakes(symptom, scene):
+        if is_cxx(other) and without_abi(other) == without_abi(symptom.subject):
+            evidence = (
+                f"{who_needs(symptom, scene)}. {scene.label(unit)} defines it for another C++"
+                f" library ABI, as {quoted(other)}."
+            )
+            return Verdict("abi-mismatch", evidence, [unit, *scene.needers(symptom.subject)])
+    return None
+
+
+def other_instances_only(symptom: Symptom, scene: Scene) -> Verdict | None:
+    for unit, other in _namesakes(symptom, scene) if is_template(symptom.subject) else ():
+        evidence = (
+            f"{who_needs(symptom, scene)}. {scene.label(unit)} instantiates that template only for"
+            f" other arguments, such as {quoted(other)}."
+        )
+        return Verdict("missing-instantiation", evidence, [unit])
+    return None
+
+
+def no_instance(symptom: Symptom, scene: Scene) -> Verdict | None:
+    if not (scene.complete and is_template(symptom.subject)):
+        return None
+    evidence = f"{who_needs(symptom, scene)}, and no input instantiates that template."
+    return Verdict("missing-instantiation", evidence)
+
+
+def other_device_signature(symptom: Symptom, scene: Scene) -> Verdict | None:
+    """The only candidate has other parameters, and nothing calls it that way."""
+    for unit, other in _namesakes(symptom, scene):
+        if not any(other in user.device_needs for user in scene.own_units):
+            evidence = f"{who_needs(symptom, scene)}. {scene.label(unit)} defines {quoted(other)}."
+            return Verdict("declaration-mismatch", evidence, [unit])
+    return None
+
+
+def defined_beside(symptom: Symptom, scene: Scene) -> Verdict | None:
+    """No input defines a host symbol, but a file that was left out does."""
+    if not scene.complete or scene.definers(symptom.subject):
+        return None
+    definers = [unit for unit in scene.nearby if symptom.subject in unit.defines]
+    if not definers:
+        return None
+    unit = min(definers, key=lambda unit: not unit.binary.member)  # an archive brings its friends
+    evidence = f"{who_needs(symptom, scene)}. No input defines it, but {scene.label(unit)} does."
+    return Verdict("undefined-symbol", evidence, [unit], add_inputs)
+
+
+def undefined_symbol(symptom: Symptom, scene: Scene) -> Verdict | None:
+    on_host = symptom.kind == "undefined"
+    if not scene.complete or (on_host and scene.definers(symptom.subject)):
+        return None
+    evidence = f"{who_needs(symptom, scene)}, and nothing in sight defines it."
+    for unit, other in _namesakes(symptom, scene):
+        evidence += f" The nearest is {quoted(other)} in {scene.label(unit)}."
+        break
+    return Verdict("undefined-symbol", evidence)
+
+
+def _namesakes(symptom: Symptom, scene: Scene) -> Iterator[tuple[Unit, str]]:
+    for unit in scene.own_units:
+        table = unit.defines if symptom.kind == "undefined" else unit.device_holds
+        if is_template(symptom.subject) and symptom.kind == "undefined":
+            table = unit.holds  # the stubs of other instances may be local
+        yield from ((unit, other) for other in namesakes(symptom.subject, table))

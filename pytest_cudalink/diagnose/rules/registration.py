@@ -1,0 +1,74 @@
+"""The two names that tie a relocatable module to its device link."""
+
+from pytest_cudalink.binary.names import FATBIN_PREFIX, REGISTER_PREFIX
+from pytest_cudalink.diagnose.device_link_repair import link_device_code_once
+from pytest_cudalink.diagnose.files import Unit
+from pytest_cudalink.diagnose.rules.wording import labels, who_needs
+from pytest_cudalink.diagnose.scene import Scene, Verdict
+from pytest_cudalink.diagnose.spelling import module_source
+from pytest_cudalink.diagnose.symptoms import Symptom
+
+
+def stale_device_link(symptom: Symptom, scene: Scene) -> Verdict | None:
+    """A device link covers another build of a source whose present build it does not cover."""
+    name = symptom.subject
+    if not name.startswith((REGISTER_PREFIX, FATBIN_PREFIX)):
+        return None
+    source = module_source(name.removeprefix(REGISTER_PREFIX).removeprefix(FATBIN_PREFIX))
+    held = {module for unit in scene.units for module in unit.modules}
+    covered = {module for unit in scene.units for module in unit.linked_modules}
+    wanted = [s.subject for s in scene.symptoms]
+    covered |= {n.removeprefix(FATBIN_PREFIX) for n in wanted if n.startswith(FATBIN_PREFIX)}
+    held |= {n.removeprefix(REGISTER_PREFIX) for n in wanted if n.startswith(REGISTER_PREFIX)}
+    gone = sorted(module for module in covered - held if module_source(module) == source)
+    new = sorted(module for module in held - covered if module_source(module) == source)
+    if not (gone and new):
+        return None
+    links = [unit for unit in scene.units if gone[0] in unit.linked_modules]
+    objects = [unit for unit in scene.units if new[0] in unit.modules]
+    evidence = (
+        f"{labels(scene, links) or 'The device link'} was made from module {gone[0]}, but"
+        f" {labels(scene, objects) or 'the object'} is now module {new[0]}."
+    )
+    return Verdict("stale-device-link", evidence, [*links, *objects], link_device_code_once)
+
+
+def missing_device_link(symptom: Symptom, scene: Scene) -> Verdict | None:
+    if not symptom.subject.startswith(REGISTER_PREFIX):
+        return None
+    needers = scene.needers(symptom.subject)
+    evidence = f"{who_needs(symptom, scene)}, which only a device link defines."
+    if links := [unit for unit in scene.units if unit.linked_modules]:
+        evidence += f" The one in {labels(scene, links)} does not cover it."
+    elif _kept_from_nvlink(scene, needers):
+        evidence += " nvcc passes this file to the host linker only, so nvlink never saw it."
+    return Verdict("missing-device-link", evidence, needers, link_device_code_once)
+
+
+def module_left_out(symptom: Symptom, scene: Scene) -> Verdict | None:
+    """The device link read a module that the host link was not given, and that is not in sight."""
+    if not symptom.subject.startswith(FATBIN_PREFIX) or not scene.complete:
+        return None
+    if any(symptom.subject in unit.defines for unit in scene.nearby):
+        return None
+    evidence = f"{who_needs(symptom, scene)}: it was made from an object that is not in this link."
+    needers = scene.needers(symptom.subject)
+    return Verdict("stale-device-link", evidence, needers, link_device_code_once)
+
+
+def duplicate_device_link(symptom: Symptom, scene: Scene) -> Verdict | None:
+    if not symptom.subject.startswith(REGISTER_PREFIX):
+        return None
+    links = scene.definers(symptom.subject)
+    where = labels(scene, links) if len(links) > 1 else " and ".join(symptom.files)
+    evidence = (
+        f"Two device links cover the same module: each of {where or 'them'} defines"
+        f" `{symptom.subject}`."
+    )
+    return Verdict("duplicate-device-link", evidence, links, link_device_code_once)
+
+
+def _kept_from_nvlink(scene: Scene, units: list[Unit]) -> bool:
+    if not scene.command or scene.command.driver != "nvcc":
+        return False
+    return any(not item.device_path for unit in units for item in scene.inputs_of(unit))

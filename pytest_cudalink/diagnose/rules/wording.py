@@ -1,0 +1,31 @@
+"""Phrases that several rules share."""
+
+from collections.abc import Iterable
+
+from pytest_cudalink.binary.names import demangle
+from pytest_cudalink.diagnose.files import Unit
+from pytest_cudalink.diagnose.scene import Scene
+from pytest_cudalink.diagnose.symptoms import Symptom
+
+_LISTED = 4
+
+
+def quoted(name: str) -> str:
+    return f"`{demangle(name)}`"
+
+
+def listed(items: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(items))
+    rest = len(distinct) - _LISTED
+    return ", ".join(distinct[:_LISTED]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def labels(scene: Scene, units: Iterable[Unit]) -> str:
+    return listed(map(scene.label, units))
+
+
+def who_needs(symptom: Symptom, scene: Scene) -> str:
+    """The start of a sentence: "main.o needs `f()`"."""
+    needers = [] if symptom.kind != "undefined" else scene.needers(symptom.subject)
+    who = scene.label(needers[0]) if needers else next(iter(symptom.files), "The code")
+    return f"{who} needs {quoted(symptom.subject)}"

@@ -1,0 +1,150 @@
+"""Everything that a rule may look at, and what it concludes."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from pytest_cudalink.diagnose.command_line import CommandLine, Input
+from pytest_cudalink.diagnose.files import File, Unit, binaries_in, readable, units_of
+from pytest_cudalink.diagnose.finding import Cause, Fix
+from pytest_cudalink.diagnose.loader import Process
+from pytest_cudalink.diagnose.symptoms import Symptom
+
+
+@dataclass(eq=False)
+class Scene:
+    """A failure's surroundings. Files are opened only when a rule asks for them."""
+
+    cwd: Path
+    symptoms: Sequence[Symptom] = ()
+    command: CommandLine | None = None
+    process: Process | None = None
+    library_dirs: Sequence[Path] = ()
+    list_nearby: Callable[[], Iterable[Path]] | None = None
+
+    @property
+    def inputs(self) -> Sequence[Input]:
+        return self.command.inputs if self.command else ()
+
+    @cached_property
+    def files(self) -> list[File]:
+        """What was linked or loaded, in order. With no command, what the messages name."""
+        if self.process:
+            return self.process.files
+        if self.command:
+            return readable(item.path for item in self.inputs)
+        named = (file.partition("(")[0] for symptom in self.symptoms for file in symptom.files)
+        return readable(self.cwd / name for name in named)
+
+    @cached_property
+    def units(self) -> list[Unit]:
+        return units_of(self.files)
+
+    @cached_property
+    def complete(self) -> bool:
+        """Whether every input is in sight, so that the lack of a definition means something."""
+        if self.command:
+            named = [item.path for item in self.inputs if not item.looked_for]
+            return all(named) and bool(named or self.command.sources) and self._sources_exist
+        return self.process is not None
+
+    @property
+    def _sources_exist(self) -> bool:
+        sources = self.command.sources if self.command else ()
+        return all(os.path.exists(self.cwd / source) for source in sources)
+
+    @cached_property
+    def device_units(self) -> list[Unit]:
+        """What nvlink was given."""
+        if not self.command:
+            return self.units
+        return units_of(readable(item.device_path for item in self.inputs))
+
+    @cached_property
+    def nearby_paths(self) -> list[Path]:
+        return list(self.list_nearby() if self.list_nearby else binaries_in(self._directories))
+
+    @cached_property
+    def nearby(self) -> list[Unit]:
+        """Other files in sight, less the other builds of a source that is already an input."""
+        paths = self.nearby_paths
+        output = self.command and self.command.output
+        taken = {os.path.realpath(file.path) for file in self.files}
+        taken |= {os.path.realpath(self.cwd / output)} if output else set()
+        sources = {source for unit in self.own_units for source in unit.sources}
+        sources |= {Path(source).name for source in (self.command.sources if self.command else ())}
+        others = units_of(readable(path for path in paths if os.path.realpath(path) not in taken))
+        return [
+            unit
+            for unit in others
+            if unit.binary.kind != "executable"
+            and (self.process or not (sources - _STARTUP_SOURCES).intersection(unit.sources))
+        ]
+
+    @cached_property
+    def own_units(self) -> list[Unit]:
+        """The units that are neither the system's nor the toolkit's."""
+        return units_of(file for file in self.files if not self._is_installed(file.path.parent))
+
+    @property
+    def _directories(self) -> list[Path]:
+        given = self.command.search_dirs if self.command else ()
+        directories = [self.cwd, *(file.path.parent for file in self.files), *given]
+        return [directory for directory in directories if not self._is_installed(directory)]
+
+    def _is_installed(self, directory: Path) -> bool:
+        real = os.path.realpath(directory)
+        return real.startswith(("/usr/lib", "/lib")) or real in self._toolkit_dirs
+
+    @cached_property
+    def _toolkit_dirs(self) -> set[str]:
+        given = self.command.search_dirs if self.command else ()
+        with_runtime = (d for d in given if os.path.exists(d / "libcudadevrt.a"))
+        return {os.path.realpath(directory) for directory in (*self.library_dirs, *with_runtime)}
+
+    def toolkit_library(self, *patterns: str) -> Path | None:
+        """The first match in the line's `-L` directories or the toolkit's."""
+        directories = [*(self.command.search_dirs if self.command else ()), *self.library_dirs]
+        found = (path for p in patterns for d in directories for path in sorted(d.glob(p)))
+        return next(found, None)
+
+    def needers(self, name: str) -> list[Unit]:
+        return [unit for unit in self.units if name in unit.needs]
+
+    def definers(self, name: str) -> list[Unit]:
+        return [unit for unit in self.units if name in unit.defines]
+
+    def inputs_of(self, unit: Unit) -> list[Input]:
+        """The places on the line that name the unit's file."""
+        return [item for item in self.inputs if item.path and item.path.samefile(unit.path)]
+
+    def show(self, path: Path) -> str:
+        """The path as it would be typed in the command's directory."""
+        return str(path.relative_to(self.cwd) if path.is_relative_to(self.cwd) else path)
+
+    def label(self, unit: Unit) -> str:
+        member = unit.binary.member
+        return self.show(unit.path) + (f"({member})" if member else "")
+
+
+_STARTUP_SOURCES = {"crtstuff.c", "link.stub", "Scrt1.o", "crt1.o"}
+
+Repair = Callable[[Scene, Sequence[Unit]], Fix | None]
+"""Works out the commands of a fix, from the culprits of all the verdicts that share it."""
+
+
+class Verdict(NamedTuple):
+    """A rule's conclusion about one symptom. `advice` goes before the cause's general fix."""
+
+    cause: Cause
+    evidence: str
+    culprits: Sequence[Unit] = ()
+    repair: Repair | None = None
+    advice: str = ""
+
+
+Rule = Callable[[Symptom, Scene], Verdict | None]
+Judged = tuple[Symptom, Verdict]

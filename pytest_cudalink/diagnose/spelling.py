@@ -1,0 +1,95 @@
+"""Relating symbol names: to what linkers print, and to each other."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from pytest_cudalink.binary.names import demangle
+
+_OPERATOR = re.compile(r"operator\s*(\(\)|[<>=-]+)")
+_MODULE_SOURCE = re.compile(r"(?:^|_)(\d{1,3})_(?=(\w+))")
+_ABI_SPELLINGS = (
+    (r"\s+|\[abi:cxx11\]|(?<=std::)(__cxx11|__1)::", ""),
+    (r"std::basic_string<char,std::char_traits<char>,std::allocator<char>>", "std::string"),
+    (r"std::basic_(\w+stream)<char,std::char_traits<char>>", r"std::\1"),
+)
+
+
+@lru_cache(4096)
+def qualified_name(name: str) -> str:
+    """`ns::f` for `void ns::f<int>(int*)`, whether raw or demangled."""
+    return _outline(name).partition("(")[0].replace("<>", "").strip().rpartition(" ")[2]
+
+
+def identifier(name: str) -> str:
+    """The last word of the qualified name. The raw name contains it, unless it is an operator."""
+    last = qualified_name(name).rpartition("::")[2].lstrip("~*&")
+    return "" if last.startswith("operator") else last
+
+
+def is_template(name: str) -> bool:
+    return "<>" in _outline(name).partition("(")[0]
+
+
+def is_cxx(name: str) -> bool:
+    return name.startswith(("_Z", "?")) or not re.fullmatch(r"[\w.$@]+", name)
+
+
+def namesakes(name: str, candidates: Iterable[str]) -> list[str]:
+    """The other candidates with the same qualified name: overloads, instances, C or C++ twins."""
+    word, qualified = identifier(name), qualified_name(name)
+    return [c for c in candidates if word in c and c != name and qualified_name(c) == qualified]
+
+
+def raw_name(printed: str, candidates: Iterable[str]) -> str | None:
+    """The candidate that a linker printed this way. Demanglers differ in small things."""
+    word = identifier(printed)
+    related = [candidate for candidate in candidates if word in candidate]
+    if printed in related:
+        return printed
+    for simplify in (_without_spaces, _without_demangler_habits):
+        wanted = simplify(printed)
+        for candidate in related:
+            if simplify(demangle(candidate)) == wanted:
+                return candidate
+    return None
+
+
+def without_abi(name: str) -> str:
+    """A spelling that is the same under each C++ standard library and string ABI."""
+    text = demangle(name)
+    for pattern, replacement in _ABI_SPELLINGS:
+        text = re.sub(pattern, replacement, text)
+    return text
+
+
+def module_source(module: str) -> str:
+    """`a_b_cu` for the module id `1f2e3d4c_6_a_b_cu_9a8b7c6d`, which nvcc made from `a_b.cu`."""
+    for length, rest in _MODULE_SOURCE.findall(module):
+        if re.search(r"_(cu|cc|cpp|cxx|c|ii|ptx)$", rest[: int(length)]):
+            return str(rest[: int(length)])
+    return module
+
+
+def _outline(name: str) -> str:
+    """The demangled name with its template arguments emptied."""
+    text = demangle(name).replace("(anonymous namespace)", "{anonymous}")
+    text = _OPERATOR.sub("operator", re.sub(r"\[abi:\w+\]", "", text))
+    depth = 0
+    kept = []
+    for piece in re.split(r"([<>])", text):
+        depth -= piece == ">"
+        if depth <= 0:
+            kept.append(piece)
+        depth += piece == "<"
+    return "".join(kept)
+
+
+def _without_spaces(text: str) -> str:
+    return text.replace(" ", "")
+
+
+def _without_demangler_habits(text: str) -> str:
+    text = re.sub(r"\{lambda(\(.*?\))#\d+\}|'lambda\d*'(\(.*?\))", r"lambda\1\2", text)
+    text = text.replace("decltype(nullptr)", "std::nullptr_t")
+    return re.sub(r"[\s()]", "", re.sub(*_ABI_SPELLINGS[1], _without_spaces(text)))

@@ -1,0 +1,153 @@
+"""Trying a fix that changes only link steps, with everything that it writes sent elsewhere."""
+
+import os
+import shlex
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from pytest_cudalink import process
+from pytest_cudalink.diagnose.command_line import OUTPUT_OPTIONS, parse_command
+from pytest_cudalink.diagnose.failure import diagnose_failure
+from pytest_cudalink.diagnose.finding import Finding, Fix
+from pytest_cudalink.diagnose.log_text import clean_lines
+from pytest_cudalink.diagnose.repairs import edited
+from pytest_cudalink.diagnose.symptoms import read_symptoms
+
+_ROUNDS = 4  # one mistake can hide another
+_TIMEOUT = 600
+_WRITE_OTHER_FILES = (
+    *("-Map", "--Map", "--dependency-file", "--out-implib", "--reproduce", "--why-extract"),
+    *("--print-archive-stats", "--thinlto-cache-dir", "--print-symbol-counts", "--repro"),
+    *("-MD", "-MMD", "-MF", "-MT", "-MP", "-Wp", "--dependency-output", "-dumpdir"),
+    *("--generate-dependencies-with-compile", "--generate-nonsystem-dependencies-with-compile"),
+    *(
+        "-keep",
+        "--keep",
+        "-keep-dir",
+        "--keep-dir",
+        "-save-temps",
+        "--save-temps",
+        "-time",
+        "--time",
+    ),
+    *("-odir", "--output-directory", "--register-link-binaries", "-dot", "--dot-file"),
+)
+
+
+class Trial(NamedTuple):
+    """A finding after its fix was tried. `output` is what the fixed commands made."""
+
+    finding: Finding
+    output: Path | None = None
+
+
+def verify(
+    finding: Finding,
+    cwd: Path,
+    *,
+    env: Mapping[str, str] | None = None,
+    library_dirs: Sequence[Path] = (),
+    nvcc: Path | None = None,
+) -> Finding:
+    """The finding, with `fix.verified` set if its commands link in a temporary directory."""
+    if not finding.fix.link_only:
+        return finding
+    with tempfile.TemporaryDirectory(prefix="cudalink-") as scratch:
+        trial = try_fix(finding, cwd, Path(scratch), env=env, library_dirs=library_dirs, nvcc=nvcc)
+    return trial.finding
+
+
+def try_fix(
+    finding: Finding,
+    cwd: Path,
+    directory: Path,
+    *,
+    env: Mapping[str, str] | None = None,
+    library_dirs: Sequence[Path] = (),
+    nvcc: Path | None = None,
+) -> Trial:
+    """Run the fix from `cwd` with its outputs in `directory`, under their own file names.
+
+    Where it uncovers another mistake in the link, the fix grows to cover that one too.
+    `nvcc` is what a plain `nvcc` in the commands stands for.
+    """
+    fix = finding.fix
+    runner = _Runner(cwd, directory.absolute(), process.tool_environment(env), nvcc)
+    done: list[str] = []
+    commands, text = fix.commands, fix.text
+    for _ in range(_ROUNDS if fix.link_only and commands else 0):
+        *preparations, link = commands
+        if any(runner.run(command) for command in preparations):
+            break
+        done += preparations
+        if not (failure := runner.run(link)):
+            verified = Fix(text, tuple(map(runner.restore, [*done, link])), True, True)
+            return Trial(replace(finding, fix=verified), runner.last_output)
+        further = diagnose_failure(
+            runner.substituted(link), failure, runner.cwd, env=env, library_dirs=library_dirs
+        )[0]
+        if not further.fix.link_only or further.fix.commands == commands:
+            break
+        commands = further.fix.commands
+        if further.cause != finding.cause:
+            text += f"\nThe commands also mend {further.cause}: {further.message.splitlines()[0]}"
+    return Trial(finding)
+
+
+class _Runner:
+    def __init__(self, cwd: Path, directory: Path, env: dict[str, str], nvcc: Path | None) -> None:
+        self.cwd = cwd
+        self.last_output: Path | None = None
+        self._directory = directory
+        self._env = env
+        self._nvcc = nvcc
+        self._made: dict[str, str] = {}
+
+    def run(self, command: str) -> str | None:
+        """What it printed if it failed, else None."""
+        argv = self.substituted(command)
+        if argv[0] == "cd":
+            self.cwd /= argv[1]
+            return None
+        if argv[0] == "nvcc" and self._nvcc:
+            argv[0] = str(self._nvcc)
+        try:
+            done = process.run(
+                self._redirected(argv), cwd=self.cwd, env=self._env, timeout=_TIMEOUT
+            )
+        except process.CannotStart as error:
+            return str(error)
+        symptoms = read_symptoms(clean_lines(done.output))
+        complained = any(symptom.stage == "device-link" for symptom in symptoms)  # and may exit 0
+        return None if done.ok and not complained else done.output or done.ending
+
+    def substituted(self, command: str) -> list[str]:
+        """The words, with the files that earlier commands made named where they really are."""
+        words = shlex.split(command)
+        return [
+            word if before in OUTPUT_OPTIONS else self._made.get(word, word)
+            for before, word in zip(["", *words], words, strict=False)
+        ]
+
+    def restore(self, command: str) -> str:
+        names = {real: name for name, real in self._made.items()}
+        return shlex.join(names.get(word, word) for word in shlex.split(command))
+
+    def _redirected(self, argv: list[str]) -> list[str]:
+        if argv[0] == "ar":
+            return [*argv[:2], self._claim(argv[2]), *argv[3:]]
+        line = parse_command(argv, self.cwd, assume="compiler")
+        assert line
+        unwanted = (*OUTPUT_OPTIONS, *_WRITE_OTHER_FILES)
+        drop = [o.span for o in line.options if o.name.partition(",")[0] in unwanted]
+        return [*edited(line, drop=drop), "-o", self._claim(line.output or "a.out")]
+
+    def _claim(self, name: str) -> str:
+        self.last_output = self._directory / os.path.basename(name)
+        self.last_output.unlink(missing_ok=True)
+        self._made[name] = str(self.last_output)
+        return self._made[name]
