@@ -50,6 +50,7 @@ def traced_reads(step: Step, argv: Argv, directory: Path, temporary: Path) -> Re
     if any(_UNTRACEABLE_FLAG.search(word) for word in words if "/" not in word):
         return None
     named = {*_paths_in([*argv[1:], *words[1:]]), *map(str, responses)}
+    named.discard(str(step.toolchain.cxx))  # the step's conditions cover it
     listed = [] if step.trace == "named" else _listed(step, directory)
     if listed is None:
         return None
