@@ -118,7 +118,7 @@ class Builder:
                 Path(result.directory),
                 env=plan.environment.variables,
                 library_dirs=plan.toolchain.lib_dirs,
-                nearby=lambda: [*Path(result.directory).glob("*.[oa]"), *nearby()],
+                nearby=lambda: [*Path(result.directory).rglob("*.[oa]"), *nearby()],
             )
 
         raise BuildError(plan.name, broken, result.directory, diagnose)
