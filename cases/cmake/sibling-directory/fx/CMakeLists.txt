@@ -1,0 +1,1 @@
+add_library(fx STATIC five.cu)

@@ -1,0 +1,3 @@
+int print_result(void);
+
+int main(void) { return print_result(); }

@@ -1,0 +1,5 @@
+#include <stdio.h>
+
+int compute(void);
+
+int main(void) { printf("%d\n", compute()); }

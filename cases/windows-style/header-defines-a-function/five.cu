@@ -1,0 +1,3 @@
+#include "three.cuh"
+
+__device__ int five() { return three() + 2; }
