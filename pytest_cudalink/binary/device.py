@@ -52,6 +52,20 @@ def device_symbols(binary: Binary, arch: str | None = None) -> list[Symbol]:
     return list(found)
 
 
+def kernel_names(binary: Binary, arch: str | None = None) -> list[str]:
+    """The distinct kernels. With no `arch`, from one image of each fatbinary, which is quick."""
+    with reading(binary.label):
+        sampled = (s for fatbin in effective_fatbins(binary) for s in sample_symbols(fatbin))
+        symbols = device_symbols(binary, arch) if arch else sampled
+        return list(dict.fromkeys(s.name for s in symbols if s.defined and s.kind == "kernel"))
+
+
+def sample_symbols(fatbin: Fatbin) -> Iterable[Symbol]:
+    """The symbols of one image, which stand for those of the others."""
+    by_preference = sorted(fatbin, key=lambda image: ("sass", "ptx", "lto").index(image.kind))
+    return image_symbols(by_preference[0]) if fatbin else ()
+
+
 def image_symbols(image: Image) -> Iterable[Symbol]:
     code = None if image.kind == "lto" else image.unpack()
     if code is None:

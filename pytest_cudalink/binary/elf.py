@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
-from pytest_cudalink.binary import elf_sections
+from pytest_cudalink.binary import elf_sections, gcc_lto
 from pytest_cudalink.binary.damage import ForeignFile, deferred
 from pytest_cudalink.binary.elf_symbols import source_names, symbol_tables, unpack_symbols
 from pytest_cudalink.binary.fatbin import FATBIN_SECTIONS, read_fatbins
@@ -31,6 +31,17 @@ def read_elf(data: memoryview, path: Path, member: str | None, label: str) -> Bi
     def symbols(section_type: int) -> list[Symbol]:
         return [symbol for table in tables(section_type) for symbol in unpack_symbols(*table)]
 
+    def static_symbols() -> list[Symbol]:
+        found = symbols(elf_sections.SYMTAB)
+        if not any(symbol.name == gcc_lto.MARKER for symbol in found[:3]):
+            return found
+        return [
+            symbol
+            for name, section in zip(names, sections, strict=True)
+            if name.startswith(gcc_lto.SECTION_PREFIX)
+            for symbol in gcc_lto.lto_symbols(section.content(data))
+        ]
+
     def sources() -> list[str]:
         return [name for table in tables(elf_sections.SYMTAB) for name in source_names(*table)]
 
@@ -50,7 +61,7 @@ def read_elf(data: memoryview, path: Path, member: str | None, label: str) -> Bi
         sections=[name for name in names if name],
         machine=machine,
         data=data,
-        read_symbols=deferred(label, lambda: symbols(elf_sections.SYMTAB)),
+        read_symbols=deferred(label, static_symbols),
         read_dynamic_symbols=deferred(label, lambda: symbols(elf_sections.DYNSYM)),
         read_sources=deferred(label, sources),
         read_fatbins=deferred(label, fatbins),

@@ -2,8 +2,9 @@
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 from pytest_cudalink.binary.damage import part, reading
 from pytest_cudalink.binary.model import Fatbin, Image, ImageKind
@@ -17,12 +18,28 @@ IMAGE_LIMIT = 2**30
 SECTION_LIMIT = 32 * 2**30
 
 _CONTAINER = struct.Struct("<4s2xHQ")  # magic, header size, size of the entries
-# kind, header size, padded size, packed size, architecture, flags, plain size
 _ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
 _KINDS: dict[int, ImageKind] = {1: "ptx", 2: "sass", 8: "lto"}
+_CONCATENATED = 0x100
+_CONCATENATED_COUNT = struct.Struct(f"<{_ENTRY.size}xI4x")
 _LZ4, _ZSTD, _OPAQUE = 0x2000, 0x8000, 0x10000
 _ARCH_SUFFIXES = {0x100000: "a", 0x200000: "f"}
 _PADDING = re.compile(rb"\0*")
+
+
+class _Entry(NamedTuple):
+    kind: int
+    header_size: int
+    padded_size: int
+    packed_size: int
+    arch: int
+    flags: int
+    plain_size: int
+
+    @property
+    def architecture(self) -> str:
+        suffix = "".join(text for bit, text in _ARCH_SUFFIXES.items() if self.flags & bit)
+        return f"sm_{self.arch}{suffix}"
 
 
 def read_fatbins(data: memoryview, relocatable: bool, label: str) -> list[Fatbin]:
@@ -33,21 +50,23 @@ def read_fatbins(data: memoryview, relocatable: bool, label: str) -> list[Fatbin
         images = []
         offset = 0
         while offset < len(entries):
-            kind, header, padded, packed, arch, flags, plain = _ENTRY.unpack_from(entries, offset)
-            if header < _ENTRY.size:
-                raise ValueError(f"a fatbinary entry's header has only {header} bytes")
-            payload = part(entries, offset + header, padded)
-            offset += header + padded
-            unpacked_size += plain
-            if plain > IMAGE_LIMIT or unpacked_size > SECTION_LIMIT:
+            entry = _Entry._make(_ENTRY.unpack_from(entries, offset))
+            if entry.header_size < _ENTRY.size:
+                raise ValueError(f"a fatbinary entry's header has only {entry.header_size} bytes")
+            header = part(entries, offset, entry.header_size)
+            payload = part(entries, offset + entry.header_size, entry.padded_size)
+            offset += entry.header_size + entry.padded_size
+            unpacked_size += entry.plain_size
+            if entry.plain_size > IMAGE_LIMIT or unpacked_size > SECTION_LIMIT:
                 raise UnreadableFile(
                     f"{label}: device code unpacks past the limit of {IMAGE_LIMIT >> 30} GiB"
                     f" an image and {SECTION_LIMIT >> 30} GiB in all"
                 )
-            if kind in _KINDS:
-                suffix = "".join(text for bit, text in _ARCH_SUFFIXES.items() if flags & bit)
-                unpack = partial(_unpack, payload[: packed or padded], flags, plain, label)
-                images.append(Image(_KINDS[kind], f"sm_{arch}{suffix}", relocatable, unpack))
+            unpack = partial(_unpack, payload[: entry.packed_size or None], entry, label)
+            for each, piece in _pieces(entry, header):
+                if each.kind in _KINDS:
+                    read = partial(_piece, unpack, piece)
+                    images.append(Image(_KINDS[each.kind], each.architecture, relocatable, read))
         fatbins.append(images)
     return fatbins
 
@@ -62,7 +81,33 @@ def _containers(data: memoryview) -> Iterator[memoryview]:
         offset += header + size
 
 
-def _unpack(payload: memoryview, flags: int, size: int, label: str) -> bytes | None:
+def _pieces(entry: _Entry, header: memoryview) -> Iterator[tuple[_Entry, slice]]:
+    """The images of an entry, and where each lies in its unpacked payload.
+
+    `nvcc --concat` packs several of one kind together. Their headers follow the entry's own, each
+    with its offset in the place of its size, so the next is known only by its first bytes.
+    """
+    if entry.kind != _CONCATENATED:
+        yield entry, slice(None)
+        return
+    (count,) = _CONCATENATED_COUNT.unpack_from(header)
+    headers = bytes(header[_CONCATENATED_COUNT.size :])
+    position = start = 0
+    for _ in range(count):
+        position = headers.index(headers[:4] + struct.pack("<I", start), position)
+        inner = _Entry._make(_ENTRY.unpack_from(headers, position))
+        yield inner, slice(start, start + inner.padded_size)
+        position += _ENTRY.size
+        start += inner.padded_size
+
+
+def _piece(unpack: Callable[[], bytes | None], piece: slice) -> bytes | None:
+    whole = unpack()
+    return whole and whole[piece]
+
+
+def _unpack(payload: memoryview, entry: _Entry, label: str) -> bytes | None:
+    flags, size = entry.flags, entry.plain_size
     if flags & _OPAQUE:
         return None
     if flags & _ZSTD:

@@ -79,6 +79,11 @@ class Binary:
         return self.kind in ("shared", "executable")
 
     @property
+    def foreign(self) -> bool:
+        """A member of an archive that is in no format read here, such as LLVM bitcode."""
+        return self.format == "ar" and self.kind != "archive"
+
+    @property
     def units(self) -> Sequence[Binary]:
         """The members of an archive, or else the file itself."""
         return self.members if self.kind == "archive" else (self,)

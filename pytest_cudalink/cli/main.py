@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import signal
 import sys
@@ -32,6 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.add_arguments(subparser)
             subparser.set_defaults(run_subcommand=module.run)
     args = parser.parse_args(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name may not fit the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status: int = args.run_subcommand(args)
         sys.stdout.flush()

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ class Step(NamedTuple):
 
 def build_directory(argv: Sequence[str], cwd: Path) -> Path:
     """Where the build tool in `argv` works."""
-    for word, following in zip(argv, [*argv[1:], ""], strict=True):
+    for word, following in pairwise([*argv, ""]):
         if word in ("-C", "--build", "--directory"):
             cwd /= following
         elif found := re.fullmatch(r"(?:-C|--directory=)(.+)", word):
@@ -34,7 +35,7 @@ def build_directory(argv: Sequence[str], cwd: Path) -> Path:
 
 def failing_step(lines: Sequence[str], first_error: int, cwd: Path) -> Step | None:
     """The compiler line that made the failed target, or else the last before the first error."""
-    targets = [m[1] or m[2] for line in lines[:] if (m := _FAILED_TARGET.search(line))]
+    targets = [m[1] or m[2] for line in lines if (m := _FAILED_TARGET.search(line))]
     steps = list(_echoed_steps(lines[:first_error], cwd))[::-1]
     for step in steps:
         if any(_makes(step, target) for target in targets):

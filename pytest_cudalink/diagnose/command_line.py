@@ -23,6 +23,23 @@ from pytest_cudalink.diagnose.options import (
 Mode = Literal["compile", "device-link", "archive", "link"]
 
 OUTPUT_OPTIONS = ("-o", "--output", "--output-file")
+_WRITE_OTHER_FILES = (
+    *("-Map", "--Map", "--dependency-file", "--out-implib", "--reproduce", "--why-extract"),
+    *("--print-archive-stats", "--thinlto-cache-dir", "--print-symbol-counts", "--repro"),
+    *("-MD", "-MMD", "-MF", "-MT", "-MP", "-Wp", "--dependency-output", "-dumpdir"),
+    *("--generate-dependencies-with-compile", "--generate-nonsystem-dependencies-with-compile"),
+    *(
+        "-keep",
+        "--keep",
+        "-keep-dir",
+        "--keep-dir",
+        "-save-temps",
+        "--save-temps",
+        "-time",
+        "--time",
+    ),
+    *("-odir", "--output-directory", "--register-link-binaries", "-dot", "--dot-file"),
+)
 ARCH_OPTIONS = (
     *("-arch", "--arch", "--gpu-architecture", "-code", "--gpu-code"),
     *("-gencode", "--generate-code"),
@@ -82,8 +99,10 @@ class CommandLine:
         return next(reversed(self.values(*OUTPUT_OPTIONS)), None)
 
     @property
-    def shared(self) -> bool:
-        return self.has("-shared", "--shared")
+    def output_spans(self) -> list[range]:
+        """The words that make the line write a file, such as `-o app` and `-Wl,-Map,app.map`."""
+        writing = (*OUTPUT_OPTIONS, *_WRITE_OTHER_FILES)
+        return [o.span for o in self.options if o.name.partition(",")[0] in writing]
 
     @property
     def sources(self) -> list[str]:

@@ -66,10 +66,11 @@ def _verdict(symptom: Symptom, scene: Scene) -> Verdict:
     if symptom.kind.endswith("undefined") and not scene.complete:
         evidence = f"{who_needs(symptom, scene)}. Only the link's files can tell why it is missing."
         return Verdict("unknown", evidence, advice=_CANDIDATES[symptom.kind])
-    return Verdict("unknown", symptom.line)
+    return Verdict("unknown", symptom.line, advice=_CANDIDATES.get(symptom.kind, ""))
 
 
 _CANDIDATES = {
+    "unreadable-input": "It may be thin-archive, or an input that is missing or damaged.",
     "undefined": "It may be link-order, missing-extern-c, abi-mismatch, hidden-symbol,"
     " missing-instantiation, static-template-stub or undefined-symbol.",
     "device-undefined": "It may be missing-device-input, missing-rdc, arch-mismatch,"

@@ -1,5 +1,6 @@
 """Why a command failed, from its output and the files that it names."""
 
+import dataclasses
 import os
 import re
 import shutil
@@ -15,6 +16,7 @@ from pytest_cudalink.diagnose.loader import Process, Search, load
 from pytest_cudalink.diagnose.log_text import clean_lines
 from pytest_cudalink.diagnose.options import without_launchers
 from pytest_cudalink.diagnose.scene import Scene, Verdict
+from pytest_cudalink.diagnose.sources import compile_sources
 from pytest_cudalink.diagnose.symptoms import Symptom, read_symptoms
 
 _ERROR = re.compile(r"\b(error|fatal|Error|ERROR)\b\s*(:|at\b|in\b|[A-Z]+\d)|\w+Error: ")
@@ -41,7 +43,8 @@ def diagnose_failure(
 
     `argv` is a compiler, a build tool, a program that did not load, or empty for a log.
     `library_dirs` are the toolkit's. `nearby` lists other files in sight, and is called only if
-    the command's own files leave the cause open. No process is started, and no fix is tried.
+    the command's own files leave the cause open. No fix is tried, and no process is started
+    unless the line compiles sources as it links and the cause lies in their objects.
     """
     lines = clean_lines(output)
     symptoms = read_symptoms(lines)
@@ -58,6 +61,8 @@ def diagnose_failure(
         scene.process = _failed_process(argv, symptoms, cwd, env)
     else:
         scene.command = command
+    if scene.command and scene.command.sources and argv:
+        scene = _with_sources_compiled(scene, env)
     configuring = any(map(_CONFIGURE_FAILED.search, lines))
     judged = judge(scene)
     if not judged:
@@ -67,6 +72,25 @@ def diagnose_failure(
     if configuring:
         judged = [(symptom._replace(stage="configure"), verdict) for symptom, verdict in judged]
     return findings_of(judged, scene, cwd)
+
+
+def shows_failure(output: str, *, exited_ok: bool | None) -> bool:
+    """Whether there is anything to diagnose. `exited_ok` is None for a log."""
+    if exited_ok is False:
+        return True
+    lines = clean_lines(output)
+    stages = {symptom.stage for symptom in read_symptoms(lines)}
+    if exited_ok:  # nvlink can exit 0 after linking nothing
+        return "device-link" in stages or any(map(_STAGE_SIGNS["device-link"].search, lines))
+    return bool(stages) or any(map(_ERROR.search, lines))
+
+
+def _with_sources_compiled(scene: Scene, env: Mapping[str, str] | None) -> Scene:
+    """Only where the cause is open without their objects: this starts the compiler."""
+    assert scene.command
+    if not any(v.cause == "unknown" and s.kind.endswith("undefined") for s, v in judge(scene)):
+        return scene
+    return dataclasses.replace(scene, compiled=compile_sources(scene.command, env))
 
 
 def _failed_process(

@@ -54,7 +54,7 @@ class Unit:
 
     @cached_property
     def device_needs(self) -> Table:
-        return {s.name: s for s in self._device if not s.defined}
+        return {s.name: s for s in self._device if not s.defined and s.binding == "global"}
 
     def has_kernel(self, name: str) -> bool:
         return name in self.device_holds and self.device_holds[name].kind == "kernel"

@@ -41,29 +41,30 @@ def survey(
     *,
     arch: Arch | None = None,
     link_inputs: Sequence[Path] = (),
-    library_dirs: Sequence[Path] = (),
+    archives: Sequence[Path] = (),
     packaged: bool = False,
 ) -> Survey:
     """As `find_hazards`. `found` files, as from a directory, need not belong together.
 
+    `archives` are searched for dropped members, and for nothing else.
     `packaged` files come from a wheel, so what they need from outside it is not judged.
     """
     together, apart = _opened(named), _opened(found)
     given = [*together, *apart]
     inputs = readable(link_inputs)
-    unlinked = [file for file in (*given, *inputs) if not file.binary.linked]
+    unlinked = [file for file in (*given, *inputs, *readable(archives)) if not file.binary.linked]
     cwd = Path.cwd()
     beside = [file.path for file in unlinked]
     judged: list[Judged] = []
     absent: list[str] = []
     for process in _processes(together, apart, Search.of(None, cwd)):
-        scene = Scene(cwd, process=process, library_dirs=library_dirs, list_nearby=beside.copy)
+        scene = Scene(cwd, process=process, list_nearby=beside.copy)
         excused = [n for n in process.missing if packaged or _may_be_supplied(n, process, given)]
         absent += excused
         judged += missing_libraries(scene, [n for n in process.missing if n not in excused])
         judged += _process_hazards(scene, arch, units_of(unlinked), units_of(inputs))
 
-    scene = Scene(cwd, library_dirs=library_dirs)
+    scene = Scene(cwd)
     objects = units_of(file for file in together if not file.binary.linked)
     judged += interposition.colliding_device_links(scene, objects)
     judged += second_copies(scene, objects)
@@ -115,7 +116,9 @@ def _processes(
     for root in roots:
         if root not in plugins:
             yield load([root, *plugins], search) if root in programs and plugins else alone[root]
-    if plugins and not programs:
+    if not programs:
+        yield from (alone[plugin] for plugin in plugins)
+    if not programs and plugins[1:]:
         yield load(plugins, search)
 
 

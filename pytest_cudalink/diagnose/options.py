@@ -32,7 +32,8 @@ _WITH_VALUE = frozenset(
     """-o -L -l -I -D -U -x -u -e -z -T -B -MF -MT -MQ -include -isystem -iquote -idirafter
     -isysroot --sysroot -target -Xassembler -Xpreprocessor -Xclang --param --library --library-path
     --output --output-file -rpath --rpath -rpath-link -soname --soname -Map --version-script -plugin
-    -dynamic-linker --dynamic-linker --exclude-libs --dependency-file -arch --arch --gpu-architecture
+    -dynamic-linker --dynamic-linker --exclude-libs --dependency-file -arch --arch
+    --gpu-architecture -time --time --out-implib -dumpdir -dot --dot-file --register-link-binaries
     -code --gpu-code -gencode --generate-code -ccbin --compiler-bindir -cudart --cudart -cudadevrt
     --cudadevrt -rdc --relocatable-device-code -std --std -maxrregcount --maxrregcount -Xptxas
     --ptxas-options -Xcudafe -Xfatbin -Xarchive -odir --output-directory -keep-dir --keep-dir

@@ -1,6 +1,7 @@
 """Everything that a rule may look at, and what it concludes."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +22,7 @@ class Scene:
     cwd: Path
     symptoms: Sequence[Symptom] = ()
     command: CommandLine | None = None
+    compiled: Sequence[File] = ()
     process: Process | None = None
     library_dirs: Sequence[Path] = ()
     list_nearby: Callable[[], Iterable[Path]] | None = None
@@ -31,13 +33,16 @@ class Scene:
 
     @cached_property
     def files(self) -> list[File]:
-        """What was linked or loaded, in order. With no command, what the messages name."""
+        """What was linked or loaded, in order. Failing that, what lies with the files named."""
         if self.process:
             return self.process.files
         if self.command:
-            return readable(item.path for item in self.inputs)
-        named = (file.partition("(")[0] for symptom in self.symptoms for file in symptom.files)
-        return readable(self.cwd / name for name in named)
+            return [*self.compiled, *readable(item.path for item in self.inputs)]
+        names = [file.partition("(")[0] for symptom in self.symptoms for file in symptom.files]
+        named = [self.cwd / name for name in names if os.path.isfile(self.cwd / name)]
+        directories = [path.parent for path in named] if names else [self.cwd]
+        beside = binaries_in(d for d in directories if self.symptoms and not self._is_installed(d))
+        return readable([*named, *beside])
 
     @cached_property
     def units(self) -> list[Unit]:
@@ -45,23 +50,24 @@ class Scene:
 
     @cached_property
     def complete(self) -> bool:
-        """Whether every input is in sight, so that the lack of a definition means something."""
-        if self.command:
-            named = [item.path for item in self.inputs if not item.looked_for]
-            return all(named) and bool(named or self.command.sources) and self._sources_exist
-        return self.process is not None
-
-    @property
-    def _sources_exist(self) -> bool:
-        sources = self.command.sources if self.command else ()
-        return all(os.path.exists(self.cwd / source) for source in sources)
+        """Whether every input can be read, so that the lack of a definition means something."""
+        if not self.command:
+            return self.process is not None
+        read = {os.path.realpath(file.path) for file in self.files}
+        paths = [item.path for item in self.inputs if item.path or not item.looked_for]
+        paths += [self.cwd / source for source in self.command.sources]
+        return (
+            bool(self.files)
+            and all(p and (os.path.realpath(p) in read or _is_linker_script(p)) for p in paths)
+            and not any(unit.binary.foreign for unit in self.own_units)
+        )
 
     @cached_property
     def device_units(self) -> list[Unit]:
         """What nvlink was given."""
         if not self.command:
             return self.units
-        return units_of(readable(item.device_path for item in self.inputs))
+        return units_of([*self.compiled, *readable(item.device_path for item in self.inputs)])
 
     @cached_property
     def nearby_paths(self) -> list[Path]:
@@ -128,6 +134,14 @@ class Scene:
     def label(self, unit: Unit) -> str:
         member = unit.binary.member
         return self.show(unit.path) + (f"({member})" if member else "")
+
+
+def _is_linker_script(path: Path) -> bool:
+    """As the system's libm.so is."""
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as file:
+        return bool(re.search(rb"\b(GROUP|INPUT|SECTIONS|VERSION)\s*[({]", file.read(4096)))
 
 
 _STARTUP_SOURCES = {"crtstuff.c", "link.stub", "Scrt1.o", "crt1.o"}

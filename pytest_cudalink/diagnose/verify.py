@@ -4,6 +4,7 @@ import os
 import shlex
 import tempfile
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,23 +20,6 @@ from pytest_cudalink.diagnose.symptoms import read_symptoms
 
 _ROUNDS = 4  # one mistake can hide another
 _TIMEOUT = 600
-_WRITE_OTHER_FILES = (
-    *("-Map", "--Map", "--dependency-file", "--out-implib", "--reproduce", "--why-extract"),
-    *("--print-archive-stats", "--thinlto-cache-dir", "--print-symbol-counts", "--repro"),
-    *("-MD", "-MMD", "-MF", "-MT", "-MP", "-Wp", "--dependency-output", "-dumpdir"),
-    *("--generate-dependencies-with-compile", "--generate-nonsystem-dependencies-with-compile"),
-    *(
-        "-keep",
-        "--keep",
-        "-keep-dir",
-        "--keep-dir",
-        "-save-temps",
-        "--save-temps",
-        "-time",
-        "--time",
-    ),
-    *("-odir", "--output-directory", "--register-link-binaries", "-dot", "--dot-file"),
-)
 
 
 class Trial(NamedTuple):
@@ -130,7 +114,7 @@ class _Runner:
         words = shlex.split(command)
         return [
             word if before in OUTPUT_OPTIONS else self._made.get(word, word)
-            for before, word in zip(["", *words], words, strict=False)
+            for before, word in pairwise(["", *words])
         ]
 
     def restore(self, command: str) -> str:
@@ -142,9 +126,7 @@ class _Runner:
             return [*argv[:2], self._claim(argv[2]), *argv[3:]]
         line = parse_command(argv, self.cwd, assume="compiler")
         assert line
-        unwanted = (*OUTPUT_OPTIONS, *_WRITE_OTHER_FILES)
-        drop = [o.span for o in line.options if o.name.partition(",")[0] in unwanted]
-        return [*edited(line, drop=drop), "-o", self._claim(line.output or "a.out")]
+        return [*edited(line, drop=line.output_spans), "-o", self._claim(line.output or "a.out")]
 
     def _claim(self, name: str) -> str:
         self.last_output = self._directory / os.path.basename(name)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from pytest_cudalink.binary.damage import reading
-from pytest_cudalink.binary.device import effective_fatbins, image_symbols
+from pytest_cudalink.binary.device import effective_fatbins, sample_symbols
 from pytest_cudalink.binary.model import Binary, Fatbin
 from pytest_cudalink.diagnose.files import Unit
 from pytest_cudalink.diagnose.latent.hazard import at_launch
@@ -50,8 +50,7 @@ def _runs(fatbin: Fatbin, gpu: Arch, kinds: Sequence[str] = ("sass", "ptx", "lto
 
 
 def _kernels(fatbin: Fatbin) -> Iterable[str]:
-    image = min(fatbin, key=lambda image: ("sass", "ptx", "lto").index(image.kind))
-    return (s.name for s in image_symbols(image) if s.defined and s.kind == "kernel")
+    return (s.name for s in sample_symbols(fatbin) if s.defined and s.kind == "kernel")
 
 
 def _architectures(fatbin: Fatbin, kind: str) -> str:

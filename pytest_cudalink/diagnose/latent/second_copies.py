@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pytest_cudalink.binary.damage import reading
-from pytest_cudalink.binary.device import effective_fatbins, image_symbols
+from pytest_cudalink.binary.device import effective_fatbins, sample_symbols
 from pytest_cudalink.binary.extern_variables import extern_candidates
 from pytest_cudalink.binary.model import Symbol
 from pytest_cudalink.diagnose.files import Unit
@@ -30,10 +30,9 @@ def second_copies(scene: Scene, units: Sequence[Unit]) -> Iterator[Judged]:
 
 
 def _variables(unit: Unit, names: set[str]) -> Iterator[Symbol]:
-    """One for each module that defines one of `names`. Any one image of a module shows that."""
+    """One for each module that defines one of `names`."""
     with reading(unit.binary.label):
-        for fatbin in filter(None, effective_fatbins(unit.binary)):
-            image = min(fatbin, key=lambda image: image.kind != "sass")
-            for symbol in image_symbols(image):
+        for fatbin in effective_fatbins(unit.binary):
+            for symbol in sample_symbols(fatbin):
                 if symbol.name in names and symbol.defined and symbol.kind == "variable":
                     yield symbol
