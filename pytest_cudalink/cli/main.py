@@ -15,6 +15,7 @@ SUBCOMMANDS = {
     "explain": "run a failing command, or read its log, and give the cause and the fix",
     "check": "find, with no GPU, what will fail at load or launch",
     "inspect": "show the architectures, kernels and symbols of binaries",
+    "toolkit": "list, install and remove CUDA toolkits",
 }
 
 

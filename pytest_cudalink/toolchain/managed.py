@@ -15,6 +15,14 @@ def home() -> Path:
     )
 
 
+def toolkit_directory(version: Version) -> Path:
+    return home() / "toolkits" / str(version)
+
+
+def compiler_directory(major: int) -> Path:
+    return home() / "compilers" / f"gcc-{major}"
+
+
 def toolkits() -> dict[Version, Path]:
     """Each `toolkits/X.Y` directory, oldest first."""
     found = (d for d in home().glob("toolkits/*") if re.fullmatch(r"\d+(\.\d+)+", d.name))

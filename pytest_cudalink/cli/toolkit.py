@@ -1,0 +1,114 @@
+"""`cudalink toolkit`: the toolkits in sight, and those that it installs."""
+
+import argparse
+import sys
+
+import msgspec
+
+from pytest_cudalink.errors import CudalinkError, suggest
+from pytest_cudalink.toolchain import discovery, managed
+from pytest_cudalink.toolchain.install import placement
+from pytest_cudalink.toolchain.install.installer import SOURCES, Installer
+
+SCHEMA = 1
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = f"Installs go to {managed.home()}; CUDALINK_HOME names another place."
+    actions = parser.add_subparsers(metavar="ACTION", required=True)
+
+    listing = actions.add_parser("list", help="show the toolkits on this machine")
+    listing.add_argument("--available", action="store_true", help="also ask what can be installed")
+    listing.add_argument("--json", action="store_true", help="print one JSON object")
+    add_source_arguments(listing)
+    listing.set_defaults(action=_list)
+
+    install = actions.add_parser("install", help="download toolkits; needs no root and no conda")
+    install.add_argument(
+        "versions", nargs="+", metavar="VERSION", help="such as 12.9, or 13 for the newest 13.x"
+    )
+    install.add_argument(
+        "--no-host-compiler",
+        action="store_true",
+        help="add no older g++ (about 1 GB) where this machine's is too new for the toolkit",
+    )
+    add_source_arguments(install)
+    install.set_defaults(action=_install)
+
+    remove = actions.add_parser("remove", help="delete what `install` added")
+    remove.add_argument("names", nargs="+", metavar="VERSION", help="such as 12.9, or gcc-12")
+    remove.set_defaults(action=_remove)
+
+
+def add_source_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--from", dest="source", choices=SOURCES, help="use only this source (default: in turn)"
+    )
+    parser.add_argument(
+        "--channel", metavar="URL", help="a mirror of conda-forge (default: as conda is set up)"
+    )
+
+
+def installer_for(args: argparse.Namespace) -> Installer:
+    return Installer(say, args.source, args.channel)
+
+
+def say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def run(args: argparse.Namespace) -> int:
+    args.action(args)
+    return 0
+
+
+def _list(args: argparse.Namespace) -> None:
+    toolkits = [
+        {"version": str(toolkit.version), "path": str(toolkit.nvcc), "origin": toolkit.origin}
+        for toolkit in discovery.all_toolkits()
+    ]
+    compilers = [{"name": f"gcc-{n}", "path": str(cxx)} for n, cxx in managed.compilers().items()]
+    available = list(map(str, installer_for(args).available())) if args.available else None
+    if available == []:
+        raise CudalinkError("no source lists any toolkit")
+    if args.json:
+        found = {"toolkits": toolkits, "compilers": compilers, "available": available}
+        print(msgspec.json.encode({"schema": SCHEMA, **found}).decode())
+        return
+    for toolkit in toolkits:
+        default = "; the default" * (toolkit is toolkits[0])
+        print(f"{toolkit['version']:9} {toolkit['path']} ({toolkit['origin']}{default})")
+    if not toolkits:
+        print("No toolkit was found. Get one with `cudalink toolkit install 13.0`.")
+    for compiler in compilers:
+        print(f"{compiler['name']:9} {compiler['path']} (where g++ is too new)")
+    if available:
+        print(f"available: {', '.join(available)}")
+
+
+def _install(args: argparse.Namespace) -> None:
+    installer = installer_for(args)
+    for version in [installer.resolve(name) for name in args.versions]:
+        toolkit = installer.install(version)
+        if not args.no_host_compiler:
+            installer.add_host_compiler(toolkit)
+        print(
+            f"CUDA {toolkit.version} is at {toolkit.nvcc}; use --cuda-toolkit={version}", flush=True
+        )
+
+
+def _remove(args: argparse.Namespace) -> None:
+    directories = [
+        *managed.toolkits().values(),
+        *map(managed.compiler_directory, managed.compilers()),
+    ]
+    installed = {directory.name: directory for directory in directories}
+    for name in args.names:
+        if name not in installed:
+            raise CudalinkError(
+                f"`cudalink toolkit install` has put no `{name}` in {managed.home()}"
+                + suggest(name, installed)
+            )
+    for name in args.names:
+        placement.remove(installed[name], say)
+        print(f"removed {installed[name]}")

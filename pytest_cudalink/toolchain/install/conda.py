@@ -1,0 +1,95 @@
+"""Toolkits and g++ from conda-forge, through rattler. No conda is needed."""
+
+import asyncio
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from unittest import mock
+
+import rattler
+from packaging.version import Version
+from rattler import exceptions
+
+from pytest_cudalink.toolchain import managed
+from pytest_cudalink.toolchain.install.condarc import CHANNEL, Condarc
+from pytest_cudalink.toolchain.install.source import Say, SourceError, release_of
+
+_NVCC = "cuda-nvcc-impl"  # unlike cuda-nvcc, it needs no activation and pulls in no gcc
+_TIMEOUT_SECONDS = 1800
+_ERRORS = (
+    exceptions.ConfigError,
+    exceptions.GatewayError,
+    exceptions.InstallerError,
+    exceptions.InvalidChannelError,
+    exceptions.IoError,
+    exceptions.SolverError,
+)
+
+
+class CondaForge:
+    name = CHANNEL
+
+    def __init__(self, say: Say, channel: str | None = None) -> None:
+        self._say = say
+        self._condarc = Condarc.load()
+        self._channel = channel or self._condarc.channel
+        self._platform = rattler.Subdir.current()
+
+    def versions(self) -> set[Version]:
+        with self._errors():
+            platforms = [self._platform, rattler.Subdir("noarch")]
+            query = self._gateway.query([self._channel], platforms, [_NVCC], recursive=False)
+            return {release_of(str(r.version)) for found in asyncio.run(query) for r in found}
+
+    def fetch_toolkit(self, version: Version, directory: Path, final: Path) -> None:
+        stub = f"cuda-driver-dev_{self._platform}"
+        self._fetch([f"cuda-version={version}", f"{_NVCC}={version}", stub], directory, final)
+
+    def fetch_compiler(self, major: int, directory: Path, final: Path) -> None:
+        self._fetch([f"gxx_impl_{self._platform}={major}"], directory, final)
+
+    def _fetch(self, specs: list[str], directory: Path, final: Path) -> None:
+        # Files are hard links into the package cache, so a shared one would outlive `remove`.
+        with self._errors(), tempfile.TemporaryDirectory(dir=directory.parent) as packages:
+            machine = rattler.VirtualPackage.detect()
+            records = asyncio.run(
+                rattler.solve([self._channel], specs, self._gateway, virtual_packages=machine)
+            )
+            megabytes = sum(record.size or 0 for record in records) / 1e6
+            self._say(f"  downloading {len(records)} packages ({megabytes:.0f} MB)")
+            asyncio.run(
+                rattler.install(
+                    records,
+                    directory,
+                    cache_dir=Path(packages),
+                    client=self._client,
+                    alternative_target_prefix=final,
+                )
+            )
+
+    @cached_property
+    def _config(self) -> rattler.Config:
+        config = rattler.Config.load_from_default_locations("pixi")
+        if not self._condarc.verifies:
+            config.set("tls-no-verify", "true")
+        return config
+
+    @cached_property
+    def _client(self) -> rattler.Client:
+        with mock.patch.dict(os.environ, self._condarc.variables):
+            return rattler.Client.from_config(self._config, timeout=_TIMEOUT_SECONDS)
+
+    @cached_property
+    def _gateway(self) -> rattler.Gateway:
+        index = managed.home() / "index"
+        return rattler.Gateway.from_config(self._config, index, self._client, show_progress=True)
+
+    @contextlib.contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except _ERRORS as error:
+            raise SourceError(self.name, error) from None

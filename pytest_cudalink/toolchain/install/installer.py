@@ -1,0 +1,124 @@
+"""Choosing a version and a source, and adding a g++ that the toolkit accepts."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from packaging.version import Version
+
+from pytest_cudalink.errors import CudalinkError
+from pytest_cudalink.toolchain import discovery, managed
+from pytest_cudalink.toolchain.host import describe_host_compiler, find_program
+from pytest_cudalink.toolchain.install.placement import place
+from pytest_cudalink.toolchain.install.source import Say, Source, SourceError, release_of
+from pytest_cudalink.toolchain.install.wheels import Wheels
+from pytest_cudalink.toolchain.toolkit import Toolkit
+
+if TYPE_CHECKING:
+    from pytest_cudalink.toolchain.install.conda import CondaForge
+
+SOURCES = ("conda-forge", "wheels")
+"""In order of preference: the wheels have no libcuda stub."""
+
+
+class Installer:
+    """`only` is one of SOURCES, and `channel` a mirror of conda-forge."""
+
+    def __init__(self, say: Say, only: str | None = None, channel: str | None = None) -> None:
+        self._say = say
+        self._names = (only,) if only else SOURCES
+        self._channel = channel
+        self._listings: dict[str, set[Version]] = {}
+
+    def available(self) -> list[Version]:
+        """What the sources list, oldest first."""
+        return sorted({version for _, versions in self._sources() for version in versions})
+
+    def resolve(self, name: str) -> Version:
+        """The X.Y that `name` stands for: `13` is the newest 13.x."""
+        if re.fullmatch(r"\d+\.\d+", name):
+            return Version(name)
+        if not name.isdecimal():
+            raise CudalinkError(f"`{name}` is not a release; write 12.9, or 13 for the newest 13.x")
+        if matching := [version for version in self.available() if version.major == int(name)]:
+            return matching[-1]
+        raise self._unknown(name)
+
+    def install(self, version: Version) -> Toolkit:
+        """Does nothing, and needs no network, if it is installed already."""
+        final = managed.toolkit_directory(version)
+        if not final.exists():
+            place(final, partial(self._fetch, version, final), self._say)
+        try:
+            return _toolkit_in(final)
+        except CudalinkError as error:
+            way_out = f"Run `cudalink toolkit remove {version}`, then install it again."
+            raise CudalinkError(f"{final} is damaged. {way_out}\n{error}") from None
+
+    def add_host_compiler(self, toolkit: Toolkit) -> None:
+        """Install the newest g++ that `toolkit` accepts, if none here will do."""
+        newest = toolkit.newest_host_compilers.get("gcc")
+        own = describe_host_compiler("g++", "the default") if find_program("g++") else None
+        if not newest or not own or own.family != "gcc":
+            return
+        if min([own.version.major, *managed.compilers()]) <= newest:
+            return
+        final = managed.compiler_directory(newest)
+        self._say(f"g++ {own.version} is too new for CUDA {toolkit.version}: adding g++ {newest}")
+        place(final, partial(self._conda.fetch_compiler, newest, final=final), self._say)
+
+    def _fetch(self, version: Version, final: Path, directory: Path) -> None:
+        failure = None
+        for source, versions in self._sources():
+            if version not in versions:
+                continue
+            if failure:
+                self._say(f"  {str(failure).splitlines()[0]}")
+            self._say(f"installing CUDA {version} from {source.name}")
+            attempt = directory.with_name(source.name)
+            try:
+                source.fetch_toolkit(version, attempt, final)
+            except SourceError as error:
+                failure = error
+                continue
+            if release_of(found := _toolkit_in(attempt).version) != version:
+                raise SourceError(source.name, f"its CUDA {version} has nvcc {found}")
+            attempt.rename(directory)
+            return
+        raise failure or self._unknown(str(version))
+
+    def _sources(self) -> Iterator[tuple[Source, set[Version]]]:
+        """Each source with what it lists, asked only when reached. One may be out of reach."""
+        for name in self._names:
+            source: Source = Wheels(self._say) if name == Wheels.name else self._conda
+            if name not in self._listings:
+                try:
+                    self._listings[name] = source.versions()
+                except SourceError as error:
+                    self._listings[name] = set()
+                    self._say(f"cannot list the toolkits of {error}")
+            yield source, self._listings[name]
+
+    def _unknown(self, name: str) -> CudalinkError:
+        asked = " or ".join(name for name in self._names if self._listings.get(name))
+        if listed := ", ".join(map(str, self.available())):
+            return CudalinkError(f"there is no CUDA {name} in {asked}; available: {listed}")
+        return CudalinkError(f"cannot install CUDA {name}: no source lists any toolkit")
+
+    @cached_property
+    def _conda(self) -> CondaForge:
+        try:
+            from pytest_cudalink.toolchain.install.conda import CondaForge
+        except ModuleNotFoundError as error:
+            raise CudalinkError(
+                f"installing needs the module {error.name}: add pytest-cudalink's `install` extra"
+            ) from None
+        return CondaForge(self._say, self._channel)
+
+
+def _toolkit_in(directory: Path) -> Toolkit:
+    return discovery.named_toolkits(str(directory), "cudalink toolkit install")[0]
