@@ -1,5 +1,6 @@
 """The `{name}` placeholders in paths, flags and commands."""
 
+import os
 import re
 import sys
 import sysconfig
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_cudalink.build.steps import Plan
-from pytest_cudalink.errors import CudalinkError, suggest
+from pytest_cudalink.errors import CudalinkError, Unmet, suggest
 from pytest_cudalink.toolchain.toolchain import Toolchain
 
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
@@ -20,10 +21,17 @@ _VALUES: dict[str, Callable[["Placeholders"], object]] = {
     "arch": lambda p: p.toolchain.arch,
     "cuda_include": lambda p: p.toolchain.include_dir,
     "cuda_lib": lambda p: p.toolchain.lib_dirs[0],
+    "cuda_stubs": lambda p: _stub_directory(p.toolchain),
     "python": lambda _: sys.executable,
     "python_include": lambda _: sysconfig.get_path("include"),
     "case": lambda p: p.directory,
 }
+
+
+def _stub_directory(toolchain: Toolchain) -> Path:
+    if stub := toolchain.find_library("cuda", in_toolkit=True):
+        return stub.parent
+    raise Unmet("needs the toolkit's libcuda stub", installable=True)
 
 
 def targets_named(text: str) -> list[str]:
@@ -79,7 +87,8 @@ class Placeholders:
         if target not in self.plans:
             raise CudalinkError(f"`{{{name}}}`: unknown target{suggest(target, self.plans)}")
         plan = self.plans[target]
-        values = [plan.prefix] if name != f"targets.{target}" else plan.files
+        prefixes = [plan.prefix] if plan.prefix else [os.path.dirname(f) for f in plan.files]
+        values = prefixes if name != f"targets.{target}" else plan.files
         if len(values) != 1 or not values[0]:
             raise CudalinkError(f"`{{{name}}}` must stand for exactly one path here")
         return values[0]
