@@ -1,0 +1,154 @@
+"""`cudalink fuzz`: test toolchains, and the diagnosis, on generated link graphs."""
+
+import argparse
+import contextlib
+import os
+import random
+import sys
+import tempfile
+import textwrap
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import msgspec
+from hypothesis.configuration import set_hypothesis_home_dir
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from pytest_cudalink.build import cache
+from pytest_cudalink.build.builder import Builder
+from pytest_cudalink.cli.findings import SCHEMA, add_json_option
+from pytest_cudalink.errors import CudalinkError
+from pytest_cudalink.fuzz.campaign import Campaign, Tally
+from pytest_cudalink.fuzz.workshop import Workshop
+from pytest_cudalink.toolchain.arch import Arch
+from pytest_cudalink.toolchain.gpu import Gpus, NoGpu
+from pytest_cudalink.toolchain.selection import AXES, spec_product
+from pytest_cudalink.toolchain.toolchain import Toolchain
+
+_OPTIONS = {axis: f"--cuda-{axis.replace('_', '-')}" for axis in AXES}
+_LINE_EVERY = 100
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--examples", type=int, default=200, metavar="N", help="distinct graphs (default: 200)")
+    add("--seed", type=int, metavar="N", help="repeats a run (default: a new one, which is shown)")
+    add(
+        "--out",
+        type=Path,
+        default=Path("cudalink-fuzz"),
+        metavar="DIR",
+        help="where disagreements are written as cases (default: %(default)s)",
+    )
+    add("--keep-going", action="store_true", help="write one case for each kind of disagreement")
+    add("--no-shrink", action="store_true", help="write disagreements as they were found")
+    add_json_option(parser)
+    add = parser.add_argument_group("as for pytest").add_argument
+    for axis, option in _OPTIONS.items():
+        add(option, dest=axis, action="append", default=[], help="repeats, or takes commas")
+    add("--cuda-gpu", choices=["auto", "require", "off"], default="auto", help="run the kernels")
+    add("--cuda-cache-dir", type=Path, metavar="DIR", help="where compiled objects are kept")
+    add("--cuda-no-cache", action="store_true", help="compile afresh, and keep nothing")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.examples < 1:
+        raise CudalinkError(f"--examples must be at least 1, not {args.examples}")
+    _check_writable(args.out)
+    seed = random.SystemRandom().randrange(10**6) if args.seed is None else args.seed
+    campaign = Campaign(seed, args.examples, args.out, args.keep_going, not args.no_shrink)
+    tallies: list[Tally] = []
+    with _builder(args) as (builder, scratch):
+        for toolchain in _toolchains(args, builder):
+            _say(f"{toolchain.id}: seed {seed}, {_gpu_line(builder.gpus, toolchain)}")
+            tallies.append(tally := Tally(toolchain.id))
+            began = time.monotonic()
+            try:
+                with _progress(tally, args.examples) as show:
+                    campaign.run(Workshop(builder, toolchain, scratch), tally, show)
+            finally:  # an interrupted run says how far it got
+                tally.seconds = round(time.monotonic() - began, 1)
+                if tally.examples and not args.json:
+                    print(_report(tally), flush=True)
+    if args.json:
+        print(msgspec.json.encode({"schema": SCHEMA, "seed": seed, "runs": tallies}).decode())
+    return int(any(tally.disagreements for tally in tallies))
+
+
+def _check_writable(out: Path) -> None:
+    """Now, not when there is a disagreement to lose."""
+    nearest = next(path for path in (out, *out.absolute().parents) if os.path.lexists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise CudalinkError(f"--out: {nearest} is not a directory that you can write to")
+
+
+@contextlib.contextmanager
+def _builder(args: argparse.Namespace) -> Iterator[tuple[Builder, Path]]:
+    cache_dir = None if args.cuda_no_cache else args.cuda_cache_dir or cache.default_directory()
+    with contextlib.ExitStack() as stack:
+        with cache.disk_errors():
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cudalink-")))
+            builder = stack.enter_context(Builder(scratch, cache_dir, Gpus(args.cuda_gpu)))
+        set_hypothesis_home_dir(scratch)  # or it leaves `.hypothesis` in the working directory
+        stack.callback(set_hypothesis_home_dir, None)
+        yield builder, scratch
+
+
+def _toolchains(args: argparse.Namespace, builder: Builder) -> Iterator[Toolchain]:
+    choices = {
+        axis: list(filter(None, map(str.strip, ",".join(getattr(args, axis)).split(","))))
+        for axis in AXES
+    }
+    for toolchain in builder.selector.select(spec_product(choices, _OPTIONS)):
+        if toolchain.unsupported:
+            _say(f"{toolchain.id}: skipped. {toolchain.unsupported}")
+        else:
+            yield toolchain
+
+
+def _gpu_line(gpus: Gpus, toolchain: Toolchain) -> str:
+    try:
+        gpu = gpus.need(toolchain.version, [Arch.parse(toolchain.arch)])
+    except NoGpu as absence:
+        return f"kernels are not run ({absence})"
+    return f"kernels run on {gpu.name}"
+
+
+@contextlib.contextmanager
+def _progress(tally: Tally, total: int) -> Iterator[Callable[[str], None]]:
+    """A bar on a terminal, and a line now and then in a log."""
+    columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    console, logged = Console(stderr=True), not sys.stderr.isatty()
+    activity = TextColumn("{task.description}")
+    with Progress(*columns, activity, console=console, transient=True, disable=logged) as bar:
+        task = bar.add_task("", total=total)
+
+        def show(doing: str) -> None:
+            bar.update(task, completed=tally.examples, description=doing)
+            if logged and (doing or tally.examples % _LINE_EVERY == 0):
+                _say(f"  {tally.examples}/{total} {doing}".rstrip())
+
+        yield show
+
+
+def _report(tally: Tally) -> str:
+    lines = [f"{count:7}  {outcome}" for outcome, count in tally.outcomes.most_common()]
+    for one in tally.disagreements:
+        lines += [
+            f"\ndisagreement ({one.property}), written to {one.case}",
+            f"  predicted: {one.predicted}",
+            f"  found:     {one.found}",
+            textwrap.indent(one.evidence, "  "),
+        ]
+    lines.append(
+        f"\n{tally.toolchain}: {tally.agreeing} of {tally.examples} graphs agree"
+        f" ({tally.sound} sound, {tally.failing} failing), in {tally.seconds:.1f} s."
+        f" Kernels ran in {tally.ran_kernels}; verified fixes tried: {tally.verified_fixes}."
+    )
+    return "\n".join(lines)
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)

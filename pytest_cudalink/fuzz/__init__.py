@@ -1,0 +1,1 @@
+"""Generated link graphs: their model, an oracle for them, and the run that compares the two."""

@@ -1,0 +1,183 @@
+"""Building one graph, and comparing the toolchain and the diagnosis with the oracle."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from pytest_cudalink import process
+from pytest_cudalink.build.artifact import Artifact
+from pytest_cudalink.build.failure import BuildError, excerpt, transcript
+from pytest_cudalink.build.fluent import CudaBuild
+from pytest_cudalink.diagnose.finding import Finding, Stage
+from pytest_cudalink.diagnose.hazards import find_hazards
+from pytest_cudalink.diagnose.verify import verify
+from pytest_cudalink.execute.launcher import Launched
+from pytest_cudalink.fuzz.building import build_each, fresh
+from pytest_cudalink.fuzz.graph import PROGRAM, File, LinkGraph
+from pytest_cudalink.fuzz.oracle.outcomes import Fails, Works
+from pytest_cudalink.fuzz.oracle.predict import predict, right_outputs
+from pytest_cudalink.toolchain.arch import Arch
+from pytest_cudalink.toolchain.gpu import NoGpu
+
+Property = Literal["toolchain", "cause", "fix", "check"]
+
+_NVLINK_FAILED = re.compile(r"^nvlink (error|fatal)", re.MULTILINE)
+_FIX_TIMEOUT = 600
+
+
+class Disagreement(NamedTuple):
+    property: Property
+    found: str
+    evidence: str
+
+
+class Trial:
+    """One graph's outcome. With `only`, no more is done than judging that property takes."""
+
+    def __init__(
+        self,
+        graph: LinkGraph,
+        build: CudaBuild,
+        make_object: Callable[[CudaBuild, File], Artifact],
+        only: Property | None = None,
+    ) -> None:
+        self.graph = graph
+        self.toolchain_id = build.toolchain.id
+        self.linker = build.toolchain.linker.name
+        self.prediction = predict(graph, self.linker)
+        self.ran_kernels = False
+        self.tried_fix = False
+        self.failure: Finding | None = None
+        """The likeliest cause, if the graph failed as predicted."""
+        self._build = fresh(build)
+        self._only = only
+        found = self._disagreements(make_object)
+        self.disagreement = next((d for d in found if only in (None, d.property)), None)
+
+    def _disagreements(
+        self, make_object: Callable[[CudaBuild, File], Artifact]
+    ) -> Iterator[Disagreement]:
+        try:
+            *_, program = build_each(self._build, self.graph, make_object)
+        except BuildError as error:
+            compiling = any(file.name == error.target for file in self.graph.files)
+            linking: Stage = "device-link" if _NVLINK_FAILED.search(error.output) else "host-link"
+            yield from self._failed(error, "compile" if compiling else linking)
+            return
+        try:
+            program.load()
+        except BuildError as error:
+            yield from self._failed(error, "load")
+        else:
+            yield from self._loaded(program)
+        if self._only in (None, "check"):
+            yield from self._checked(program)
+
+    def _failed(self, error: BuildError, stage: Stage) -> Iterator[Disagreement]:
+        predicted = self.prediction
+        shown = transcript(error.ran, error.directory, error.command)
+        if not (
+            isinstance(predicted, Fails)
+            and error.target == predicted.target
+            and stage in predicted.stages
+        ):
+            yield Disagreement("toolchain", f"`{error.target}` failed at {stage}", shown)
+            return
+        if self._only not in (None, "cause", "fix"):
+            return
+        self.failure = error.findings[0]
+        if error.stage != stage or any(f.cause not in predicted.causes for f in error.findings):
+            yield Disagreement("cause", f"{_causes(error.findings)} at {error.stage}", str(error))
+        if self._only != "cause":
+            yield from self._fixed(error)
+
+    def _loaded(self, program: Artifact) -> Iterator[Disagreement]:
+        predicted = self.prediction
+        if isinstance(predicted, Fails) and "run" not in predicted.stages:
+            shown = excerpt(program.commands[-1].command)
+            yield Disagreement("toolchain", "it built and loaded", f"command:\n{shown}")
+        elif isinstance(predicted, Works | Fails) and (launched := self._launch(program)):
+            self.ran_kernels = True
+            printed = launched.ran.stdout if launched.ran.ok else None
+            if printed != predicted.stdout or launched.ran.stopped:
+                shown = self._blamed(launched, [predicted.stdout or "(a failed launch)"])
+                yield Disagreement("toolchain", "another result on the GPU", shown)
+            elif isinstance(predicted, Fails):
+                yield from self._failed(program.failure(launched, "run"), "run")
+
+    def _checked(self, program: Artifact) -> Iterator[Disagreement]:
+        findings = self._hazards(program)
+        if isinstance(self.prediction, Works):
+            agrees = not findings
+        elif isinstance(self.prediction, Fails):
+            # The oracle stops at the first failure, and `check` also sees those behind it.
+            findings = [f for f in findings if f.stage != "run" or "run" in self.prediction.stages]
+            agrees = bool(findings) and all(f.cause in self.prediction.causes for f in findings)
+        else:
+            return
+        if not agrees:
+            found = f"`check` reports {_causes(findings) or 'nothing'}"
+            yield Disagreement("check", found, "\n".join(map(str, findings)))
+
+    def _fixed(self, error: BuildError) -> Iterator[Disagreement]:
+        """Run a verified fix as a user would, and try what it makes."""
+        toolchain, directory = self._build.toolchain, Path(error.directory)
+        finding = verify(
+            error.findings[0], directory, library_dirs=toolchain.lib_dirs, nvcc=toolchain.nvcc
+        )
+        if not finding.fix.verified:
+            return
+        self.tried_fix = True
+        start, context = f"the verified fix for {finding.cause}", f"{error.command}\n{finding}\n"
+        env = process.tool_environment()
+        env["PATH"] = os.pathsep.join([str(toolchain.nvcc.parent), *os.get_exec_path()])
+        for command in finding.fix.commands:
+            ran = process.run(shlex.split(command), cwd=directory, env=env, timeout=_FIX_TIMEOUT)
+            if not ran.ok or _NVLINK_FAILED.search(ran.output):
+                shown = transcript(ran, error.directory)
+                yield Disagreement("fix", f"{start} does not link", context + shown)
+                return
+        if error.target == PROGRAM and (fault := self._fault_of(directory / PROGRAM)):
+            yield Disagreement("fix", f"{start} {fault[0]}", context + fault[1])
+
+    def _fault_of(self, mended: Path) -> tuple[str, str] | None:
+        if not mended.is_file():
+            return "makes no program", ""
+        program = self._build.prebuilt("mended", path=mended)
+        try:
+            program.load()
+        except BuildError as error:
+            return "does not load", transcript(error.ran, error.directory, error.command)
+        if launched := self._launch(program):
+            right = right_outputs(self.graph, self.linker)
+            if not launched.ran.ok or launched.ran.stdout not in right:
+                return "gives a wrong result", self._blamed(launched, sorted(right))
+        elif findings := self._hazards(program):
+            return f"leaves {_causes(findings)}", "\n".join(map(str, findings))
+        return None
+
+    def _hazards(self, program: Artifact) -> list[Finding]:
+        """What `cudalink check` says of the program alone."""
+        return find_hazards([program.path], arch=Arch.parse(self._build.toolchain.arch))
+
+    def _launch(self, program: Artifact) -> Launched | None:
+        spec = program.launch_spec((), {}, timeout=60, gpu=True, call=None)
+        try:
+            return program.launch(replace(spec, default_stream_only=True))
+        except NoGpu:
+            return None
+
+    def _blamed(self, launched: Launched, expected: Sequence[str]) -> str:
+        """Raises MachineFault if it was the GPU's doing."""
+        self._build.builder.launcher.confirm_gpu_works(launched)
+        wanted = "\nor:\n".join(map(excerpt, expected))
+        return f"{transcript(launched.ran, launched.directory)}\nexpected:\n{wanted}"
+
+
+def _causes(findings: Sequence[Finding]) -> str:
+    return ", ".join(finding.cause for finding in findings)
