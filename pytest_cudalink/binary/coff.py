@@ -109,13 +109,11 @@ def read_coff(data: memoryview, path: Path, member: str | None, label: str) -> B
 
 
 def _import_member(data: memoryview, path: Path, member: str | None) -> Binary:
-    """A promise that the DLL `soname` exports a name. A function gets a stub under its own."""
+    """A promise that a DLL exports a name. A function gets a stub under its own."""
     _, machine, size, import_type = _SPECIAL_HEADER.unpack_from(data)
     strings = bytes(part(data, _SPECIAL_HEADER.size, size)).decode(errors="backslashreplace")
-    name, dll, _ = strings.split("\0", 2)
+    name, _dll, _ = strings.split("\0", 2)
     symbols = [Symbol(IMPORT_PREFIX + name, True, kind="variable")]
     if import_type & 3 == _IMPORT_OF_CODE:
         symbols.append(Symbol(name, True, kind="function"))
-    return CoffBinary(
-        path, "object", "coff", member, soname=dll, machine=machine, read_symbols=symbols.copy
-    )
+    return CoffBinary(path, "object", "coff", member, machine=machine, read_symbols=symbols.copy)

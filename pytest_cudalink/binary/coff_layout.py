@@ -93,8 +93,9 @@ class Layout:
                 binding = "weak"
             name = self._symbol_name(entry.name)
             if not name.startswith(("@", "$", ".")):  # the assembler's own
-                defined = bool(target.section or target.value)
-                symbols.append(Symbol(name, defined, binding, kind=self._kind(target)))
+                kind = self._kind(target)  # an optional reference stands for the absolute zero
+                defined = bool(kind != "other" or target.value or entry.section)
+                symbols.append(Symbol(name, defined, binding, kind=kind))
         return symbols
 
     def sources(self) -> list[str]:
