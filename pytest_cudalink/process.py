@@ -181,7 +181,7 @@ class _Reaper:
                     cwd="/",
                     start_new_session=True,
                 )
-                atexit.register(self._script.communicate)
+                atexit.register(self._script.communicate, b"0\n")
 
     def tell(self, group: int) -> None:
         assert self._script

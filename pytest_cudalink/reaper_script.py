@@ -1,6 +1,7 @@
 """A script that outlives its parent just long enough to end the parent's process groups.
 
-It reads "+GROUP" and "-GROUP" lines. The pipe closes however the parent dies, SIGKILL included.
+It reads "+GROUP" and "-GROUP" lines up to "0", or until the pipe closes, as it does however the
+parent dies, SIGKILL included.
 """
 
 import os
@@ -12,6 +13,8 @@ if __name__ == "__main__":
     groups: set[int] = set()
     for line in sys.stdin.buffer:
         number = int(line)
+        if number == 0:
+            break
         if number > 0:
             groups.add(number)
         else:

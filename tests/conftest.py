@@ -1,10 +1,11 @@
 import shutil
+import subprocess
 import textwrap
 from pathlib import Path
 
 import pytest
 
-COMMON = Path(__file__).parents[1] / "cases" / "common"
+SOURCES = Path(__file__).parent / "sources"
 
 
 class Project:
@@ -14,6 +15,7 @@ class Project:
         self.pytester = pytester
         self.path = pytester.path
         self.cache_dir = cache_dir
+        self.sources = SOURCES
 
     def write(self, name, text):
         path = self.path / name
@@ -22,8 +24,8 @@ class Project:
         return path
 
     def case(self, text, name="case"):
-        """`@common/` names the reference cases' sources, whose objects the cache has."""
-        return self.write(f"{name}/cudalink.toml", text.replace("@common/", f"{COMMON}/"))
+        """`@common/` names the sources that tests share, so that each is compiled once."""
+        return self.write(f"{name}/cudalink.toml", text.replace("@common/", f"{SOURCES}/"))
 
     def script(self, name, body):
         path = self.write(name, "#!/bin/sh\n" + textwrap.dedent(body))
@@ -35,6 +37,18 @@ class Project:
         return self.script(
             "bin/nvcc", f'{textwrap.dedent(before)}\nexec {shutil.which("nvcc")} "$@"'
         )
+
+    def logged(self, program):
+        """A wrapper of a real tool, and a function that takes the build lines that it has run."""
+        log = self.path / f"{program}.log"
+        body = f'echo "$*" >> "{log}"\nexec {shutil.which(program)} "$@"'
+
+        def take():
+            lines = log.read_text().splitlines()
+            log.write_text("")
+            return [line for line in lines if " -o " in line and "tmpxft" not in line]
+
+        return self.script(f"bin/{program}", body), take
 
     def arguments(self, *args):
         return [f"--cuda-cache-dir={self.cache_dir}", "-p", "no:cacheprovider", *map(str, args)]
@@ -63,3 +77,30 @@ def shared_cache(tmp_path_factory, worker_id):
 def project(pytester, shared_cache, monkeypatch):
     monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
     return Project(pytester, shared_cache)
+
+
+@pytest.fixture(scope="session")
+def fake_driver(tmp_path_factory):
+    library = tmp_path_factory.mktemp("driver") / "libcuda.so.1"
+    subprocess.run(
+        ["gcc", "-shared", "-fPIC", SOURCES / "fake_driver.c", "-o", library], check=True
+    )
+    return library.parent
+
+
+@pytest.fixture
+def fake_gpu(fake_driver, monkeypatch):
+    """Injects a GPU. Call it with the settings of sources/fake_driver.c, as in `gpus=2`."""
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(fake_driver))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+    def configure(**settings):
+        for name, value in settings.items():
+            monkeypatch.setenv(f"FAKE_{name.upper()}", str(value))
+
+    return configure
+
+
+@pytest.fixture
+def no_gpu(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

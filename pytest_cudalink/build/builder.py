@@ -64,6 +64,10 @@ class Builder:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
+    def drain(self) -> None:
+        """Let the running steps end, since another process may be waiting for them."""
+        self._scheduler.drain()
+
     def start(self, plan: Plan, *, reusable_only: bool = False) -> None:
         """Begin to build in the background; with `reusable_only`, no command or CMake project."""
         if not reusable_only or all(step.trace for step in plan.all_steps()):

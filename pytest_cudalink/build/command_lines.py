@@ -16,16 +16,17 @@ _HOST_RUNTIMES = {"static": "cudart_static", "shared": "cudart"}
 
 def compile_line(recipe: recipes.Compiled, source: str, out: str, fill: Placeholders) -> list[str]:
     toolchain = fill.toolchain
-    preprocessor = [f"-I{path}" for path in fill.paths(recipe.includes)]
-    preprocessor += [f"-D{define}" for define in fill.words(recipe.defines)]
+    includes, defines = fill.paths(recipe.includes), fill.words(recipe.defines)
     if source.endswith(recipes.CUDA_SUFFIXES):
-        return [
+        return [  # nvcc splits the values of -I and -D at commas
             *_nvcc(recipe, fill, compiling=True),
-            *(re.sub(r"([\\,])", r"\\\1", word) for word in _inert(preprocessor)),
+            *(f'-I"{path}"' if "," in path else f"-I{path}" for path in _inert(includes)),
+            *("-D" + re.sub(r"([\\,])", r"\\\1", define) for define in _inert(defines)),
             *fill.words(recipe.nvcc_flags),
             *["-dc" if recipe.rdc else "-c", *_inert([source]), "-o", *_inert([out])],
         ]
     compiler = toolchain.cc if source.endswith(recipes.C_SUFFIXES) else toolchain.cxx
+    preprocessor = [*(f"-I{path}" for path in includes), *(f"-D{define}" for define in defines)]
     flags = [*["-fPIC"] * recipe.pic, *preprocessor, *fill.words(recipe.host_flags)]
     return [str(compiler), *flags, "-c", source, "-o", out]
 
@@ -134,7 +135,9 @@ def _nvcc(recipe: recipes.Compiled, fill: Placeholders, *, compiling: bool = Fal
         ]
         flags += ["-dlto"] * (recipe.lto and not (compiling and flags))
     toolchain = fill.toolchain
-    return [str(toolchain.nvcc), "-ccbin", str(toolchain.cxx), *flags, *_NVCC_PIC * recipe.pic]
+    links_lto = not compiling and (recipe.lto or "-dlto" in getattr(recipe, "link_flags", ()))
+    nvcc = toolchain.completion.lto_nvcc if links_lto else toolchain.nvcc
+    return [str(nvcc), "-ccbin", str(toolchain.cxx), *flags, *_NVCC_PIC * recipe.pic]
 
 
 def _nvcc_inputs(words: Iterable[str]) -> list[str]:

@@ -12,7 +12,7 @@ from pytest_cudalink.toolchain.requires import Requires
 
 Driver = Literal["nvcc", "g++", "gcc"]
 Cudart = Literal["static", "shared", "none"]
-Text = Annotated[str, msgspec.Meta(min_length=1)]
+Text = Annotated[str, msgspec.Meta(min_length=1, pattern=r"^[^\x00]*$")]
 Words = tuple[Text, ...]
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
 

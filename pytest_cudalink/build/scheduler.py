@@ -28,6 +28,7 @@ class Scheduler:
     def __init__(self, do: Do, threads: int, cancel: threading.Event) -> None:
         self._do = do
         self._cancel = cancel
+        self._draining = False
         self._lock = threading.Lock()
         self._work_ready = threading.Condition(self._lock)
         self._job_done = threading.Condition(self._lock)
@@ -48,19 +49,24 @@ class Scheduler:
     def wait(self, step: Step) -> StepResult:
         with self._lock:
             job = self._job_for(step, urgent=True)
-            self._job_done.wait_for(lambda: job.outcome or self._cancel.is_set())
+            self._job_done.wait_for(lambda: job.outcome or self._draining)
         if isinstance(job.outcome, StepResult):
             return job.outcome
         raise job.outcome or MachineFault("the run has ended")
 
-    def close(self) -> None:
-        """Drop what has not started, and stop what has."""
+    def drain(self) -> None:
+        """Drop what has not started, and wait for what has."""
         with self._lock:
-            self._cancel.set()
+            self._draining = True
             self._work_ready.notify_all()
             self._job_done.notify_all()
         for thread in self._threads:
             thread.join()
+
+    def close(self) -> None:
+        """Drop what has not started, and stop what has."""
+        self._cancel.set()
+        self.drain()
 
     def _job_for(self, step: Step, urgent: bool) -> _Job:
         job = self._jobs.get(step.id)
@@ -86,7 +92,7 @@ class Scheduler:
 
     def _take(self) -> _Job | None:
         with self._lock:
-            while not self._cancel.is_set():
+            while not self._draining:
                 if not self._ready:
                     self._work_ready.wait()
                 elif not (job := self._jobs[heapq.heappop(self._ready)[1]]).started:

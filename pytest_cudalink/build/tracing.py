@@ -55,7 +55,7 @@ def traced_reads(step: Step, argv: Argv, directory: Path, temporary: Path) -> Re
     if listed is None:
         return None
     own = (f"{directory}/", f"{temporary}/")
-    files = {path for path in listed if not path.startswith(own)}
+    files = {path for path in listed if not os.path.normpath(path).startswith(own)}
     if not all(map(os.path.exists, files)):
         return None
     files |= set(filter(os.path.isfile, named))
@@ -78,8 +78,8 @@ def _paths_in(words: Sequence[str]) -> Iterator[str]:
     """Whatever may be an absolute path in these words, whichever option takes it."""
     for word in words:
         for found in _PATH_IN_WORD.finditer(word):
-            rest = found[1].replace("\\,", ",")
-            yield from {rest.strip("\"'"), re.split(r"""[,"']""", rest)[0]}
+            rest = found[1]
+            yield from {rest.strip("\"'"), re.split(r"""[,"']""", rest)[0], rest.partition('"')[0]}
 
 
 def _listed(step: Step, directory: Path) -> list[str] | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import pytest
@@ -35,7 +35,7 @@ class Ahead:
         self._runs_all_tests = runs_all_tests
         self._environments: dict[tuple[str, frozenset[tuple[str, str]]], Environment] = {}
         self._cases: dict[tuple[Case, int, Toolchain, Environment], BuiltCase] = {}
-        self._started: set[object] = set()
+        self._started: set[Case] = set()
         self._runs: dict[CheckItem, tuple[BuiltCase, Future[Verdict]]] = {}
         self._pool = ThreadPoolExecutor(2 * PROGRAMS_AT_ONCE)
 
@@ -43,24 +43,23 @@ class Ahead:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
     def make(self, item: CheckItem, build: CudaBuild) -> Verdict:
-        scope = None if self._sees_all_tests else item.case
-        if scope not in self._started:
-            self._started.add(scope)
-            checks = (other for other in item.session.items if isinstance(other, CheckItem))
-            self._start([other for other in checks if scope in (None, other.case)])
+        if not self._sees_all_tests and item.case not in self._started:
+            self._started.add(item.case)
+            self.start([i for i in item.session.items if getattr(i, "case", None) is item.case])
         epoch = f"{item.case.path} {item.variant}" if _has_other_fixtures(item) else ""
         built = self._built(item, build.toolchain, self._environment(epoch))
         if (made := self._runs.pop(item, None)) and made[0] is built:
             return made[1].result()
         return Check(built, item.target, item.check).make()
 
-    def _start(self, items: Sequence[CheckItem]) -> None:
+    def start(self, items: Iterable[pytest.Item]) -> None:
         environment = self._environment("")
-        usable = {
-            toolchain: not toolchain.unsupported for toolchain in {i.toolchain for i in items}
-        }
         for item in items:
-            if not usable[item.toolchain] or _may_be_skipped(item):
+            if (
+                not isinstance(item, CheckItem)
+                or item.toolchain.unsupported
+                or _may_be_skipped(item)
+            ):
                 continue
             built = self._built(item, item.toolchain, environment)
             guarded = _has_other_fixtures(item)

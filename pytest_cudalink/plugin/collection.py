@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self, cast
@@ -56,13 +57,15 @@ class TargetNode(pytest.Collector):
         for template in file.templates:
             toolchain = cast("Toolchain | None", template.callspec.params["cuda_toolchain"])
             for variant, (values, targets) in enumerate(file.case.variants):
-                parameters = "-".join(filter(None, [template.callspec.id, label(values)]))
+                callspec = template.callspec
+                if values:
+                    callspec = replace(callspec, _idlist=[callspec.id, label(values)])
                 for check in checks_of(targets[self.name], toolchain):
                     yield CheckItem.from_parent(
                         self,
-                        name=f"{check}[{parameters}]",
+                        name=f"{check}[{callspec.id}]",
                         callobj=case_test.test_check,
-                        callspec=template.callspec,
+                        callspec=callspec,
                         fixtureinfo=template._fixtureinfo,
                         originalname=check,
                         case=file.case,

@@ -17,6 +17,7 @@ from pytest_cudalink.build.validation import convert
 from pytest_cudalink.errors import CudalinkError, Unmet
 from pytest_cudalink.plugin import options
 from pytest_cudalink.plugin.ahead import Ahead
+from pytest_cudalink.plugin.collection import CheckItem
 from pytest_cudalink.plugin.toolchains import describe, requested_specs
 from pytest_cudalink.toolchain.gpu import GpuMode, Gpus
 from pytest_cudalink.toolchain.requires import Requires
@@ -103,6 +104,10 @@ class CudaRun:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         items = session.items
+        option = self._config.option
+        idle = option.collectonly or option.setuponly or self._remote or not items
+        if not idle and any(isinstance(item, CheckItem) for item in items) and self.toolchains:
+            self.ahead.start(items)  # first, so that it overlaps with the wait for the driver
         problem = self._obstacle(items)
         if problem and not self._worker:
             raise pytest.UsageError(problem)
@@ -111,17 +116,24 @@ class CudaRun:
             report = pytest.CollectReport("cudalink", "failed", problem, [])
             self._config.hook.pytest_collectreport(report=report)
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+    def pytest_sessionfinish(self, exitstatus: int) -> None:
+        if self._worker and "builder" in vars(self) and exitstatus != pytest.ExitCode.INTERRUPTED:
+            self._cleanup.callback(self.builder.drain)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
         toolchain = getattr(getattr(item, "callspec", None), "params", {}).get("cuda_toolchain")
         if isinstance(toolchain, Toolchain):
             item.user_properties.append(("cuda_toolchain", toolchain.id))
+        for marker in item.iter_markers("cudalink_requires"):
+            if marker.args:
+                raise CudalinkError('cudalink_requires takes keywords, such as cuda=">=12.8"')
+            requires = convert(marker.kwargs, Requires, ("cudalink_requires",))
+            requires.enforce(self.usable(toolchain))
+
+    @pytest.hookimpl(wrapper=True, specname="pytest_runtest_setup")
+    def pytest_runtest_setup_outcome(self, item: pytest.Item) -> Generator[None, None, None]:
         with self.as_outcome(item):
-            for marker in item.iter_markers("cudalink_requires"):
-                if marker.args:
-                    raise CudalinkError('cudalink_requires takes keywords, such as cuda=">=12.8"')
-                requires = convert(marker.kwargs, Requires, ("cudalink_requires",))
-                requires.enforce(self.usable(toolchain))
             return (yield)
 
     @pytest.hookimpl(wrapper=True)

@@ -14,11 +14,17 @@ from xxhash import xxh3_64_hexdigest
 
 from pytest_cudalink.toolchain.toolkit import Toolkit
 
+_FORWARDING_SCRIPT = re.compile(rb'(#.*\n+)+exec "?/[\w./-]+/nvcc"? "\$@"\s*')
+
 
 class Completion(NamedTuple):
-    """The nvcc to call, the directories for `-L`, and what nvcc's links need besides."""
+    """The nvcc to call, the directories for `-L`, and what nvcc's links need besides.
+
+    No flag can move libnvvm, so a link with device LTO may have to go round a wrapper script.
+    """
 
     nvcc: Path
+    lto_nvcc: Path
     lib_dirs: tuple[Path, ...]
     link_flags: tuple[str, ...] = ()
 
@@ -30,7 +36,7 @@ def complete(toolkit: Toolkit, directory_named: Callable[[str], Path]) -> Comple
     stray_nvvm = [] if own_nvvm.exists() else sorted(lib_dir.glob("libnvvm.so*"))
     has_cudart_link = any((d / "libcudart.so").exists() for d in toolkit.lib_dirs)
     if toolkit.finds_own_libraries and has_cudart_link and not stray_nvvm:
-        return Completion(toolkit.nvcc, toolkit.lib_dirs)
+        return Completion(toolkit.nvcc, toolkit.nvcc, toolkit.lib_dirs)
 
     root = toolkit.bin_dir.parent
     links = {f"bin/{entry.name}": entry for entry in toolkit.bin_dir.iterdir()}
@@ -49,8 +55,15 @@ def complete(toolkit: Toolkit, directory_named: Callable[[str], Path]) -> Comple
         (tree / name).parent.mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(FileExistsError):
             (tree / name).symlink_to(target)
-    lib_dirs = (tree / "lib",)
-    if not toolkit.wrapped and toolkit.nvvm_dir.parent == root:
-        return Completion(tree / "bin/nvcc", lib_dirs)  # nvcc looks beside the link, not its target
-    flags = [] if toolkit.finds_own_libraries and has_cudart_link else [f"-L{tree / 'lib'}"]
-    return Completion(toolkit.nvcc, lib_dirs, (*flags, "-Xnvlink", f'-nvvmpath="{tree / "nvvm"}"'))
+    linked_nvcc = tree / "bin/nvcc"  # nvcc looks for the toolkit beside the link, not its target
+    if not toolkit.wrapped or _only_forwards(toolkit.nvcc):
+        return Completion(linked_nvcc, linked_nvcc, (tree / "lib",))
+    flags = () if toolkit.finds_own_libraries and has_cudart_link else (f"-L{tree / 'lib'}",)
+    return Completion(
+        toolkit.nvcc, linked_nvcc if stray_nvvm else toolkit.nvcc, (tree / "lib",), flags
+    )
+
+
+def _only_forwards(wrapper: Path) -> bool:
+    with wrapper.open("rb") as file:
+        return bool(_FORWARDING_SCRIPT.fullmatch(file.read(4096)))

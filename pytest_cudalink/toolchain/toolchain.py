@@ -1,6 +1,8 @@
 """One toolkit, host compiler, linker and architecture, used together."""
 
+import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from packaging.version import Version
@@ -58,7 +60,7 @@ class Toolchain:
         files = (d / f"lib{name}{suffix}" for d in directories for suffix in (".so", ".a"))
         return next((file for file in files if file.exists()), None)
 
-    @property
+    @cached_property
     def unsupported(self) -> str | None:
         """Why this combination cannot build anything, with the way out."""
         arch = Arch.parse(self.arch)
@@ -69,7 +71,9 @@ class Toolchain:
                 f" --cuda-arch one of: {', '.join(f'sm_{number}' for number in known)}."
             )
         newest = self.toolkit.newest_host_compilers.get(self.host.family)
-        if newest and self.host.version.major > newest:
+        injected = (os.environ.get(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND"))
+        overridden = any("-allow-unsupported-compiler" in flags for flags in injected)
+        if newest and self.host.version.major > newest and not overridden:
             return (
                 f"CUDA {self.version} accepts {self.host.family} up to {newest}, and {self.cxx} is"
                 f" {self.host.version}. Name an older one with --cuda-host-compiler, or get one"

@@ -1,0 +1,1 @@
+"""Times pytest-cudalink beside its peers: `python -m benchmarks --help`."""

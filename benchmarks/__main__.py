@@ -1,0 +1,57 @@
+"""Runs the same generated cases with each runner, cold and again, and prints the ratios."""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.runners import JOBS, RUNNERS, Commands, Setting
+from benchmarks.workload import generate
+from pytest_cudalink.toolchain.discovery import default_toolkit
+
+
+def seconds(commands: Commands, root: Path) -> float:
+    began = time.perf_counter()
+    for command in commands:
+        done = subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=3600)
+        if done.returncode:
+            sys.exit(f"{' '.join(command)} failed:\n{done.stdout[-3000:]}{done.stderr[-3000:]}")
+    return time.perf_counter() - began
+
+
+def measure(runner: str, setting: Setting, reruns: int) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as directory:
+        commands = RUNNERS[runner](Path(directory), setting)
+        time.sleep(2)  # ccache will not keep what it built from files that are this new
+        cold = seconds(commands, Path(directory))
+        again = commands[1:] if runner == "cmake-one" else commands  # Ninja reconfigures by need
+        return cold, statistics.median(seconds(again, Path(directory)) for _ in range(reruns))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--cases", type=int, default=20)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--arch", default="sm_80")
+    parser.add_argument("--gpu", action="store_true", help="run the kernels too")
+    parser.add_argument("--reruns", type=int, default=3, help="the median of these is shown")
+    parser.add_argument("--peers", nargs="*", choices=list(RUNNERS)[1:], default=list(RUNNERS)[1:])
+    args = parser.parse_args()
+    toolkit = default_toolkit()
+    setting = Setting(generate(args.cases, args.seed), args.arch, toolkit.lib_dirs[0], args.gpu)
+    kernels = "with" if args.gpu else "without"
+    print(f"{args.cases} cases {kernels} kernel runs, {JOBS} cores, CUDA {toolkit.version}")
+    print(f"{'runner':12}{'cold s':>9}{'/ ours':>9}{'again s':>9}{'/ ours':>9}")
+    ours = None
+    for runner in ["cudalink", *args.peers]:
+        times = measure(runner, setting, args.reruns)
+        ours = ours or times
+        cells = (f"{own:9.2f}{own / base:9.2f}" for own, base in zip(times, ours, strict=True))
+        print(f"{runner:12}{''.join(cells)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+#include <stdio.h>
+int compute();
+int main() { printf("%d\n", compute()); }
