@@ -16,9 +16,10 @@ from pytest_cudalink.binary.tables import DeviceSymbols, HostSymbols
 from pytest_cudalink.build import recipes
 from pytest_cudalink.build.failure import BuildError, excerpt
 from pytest_cudalink.build.steps import Plan, StepResult, resolve
-from pytest_cudalink.diagnose.finding import Finding, Fix, Stage
+from pytest_cudalink.diagnose.finding import Finding, Stage
 from pytest_cudalink.errors import CudalinkError
 from pytest_cudalink.execute import default_stream
+from pytest_cudalink.execute.blame import launch_failure
 from pytest_cudalink.execute.launcher import Launch, Launched, Launcher
 from pytest_cudalink.execute.loading import try_loading
 from pytest_cudalink.process import Completed
@@ -142,32 +143,13 @@ class Artifact:
         self, launched: Launched, stage: Stage, problem: str = "", known: Sequence[Finding] = ()
     ) -> BuildError:
         """The error for a load or a run that went wrong, with what the files say about it."""
-        self._launcher.confirm_gpu_works(launched)
-        ran = launched.ran
 
-        def diagnose() -> list[Finding]:
-            from pytest_cudalink.diagnose.failure import diagnose_failure
+        def evidence() -> list[Finding]:
+            return [*(self.hazards(launched.gpu_arch) if stage == "run" else ()), *known]
 
-            toolchain = self.plan.toolchain
-            said = diagnose_failure(
-                ran.argv,
-                ran.output,
-                Path(launched.directory),
-                env=launched.env,
-                library_dirs=toolchain.lib_dirs,
-                nearby=self._nearby,
-            )
-            found = [*known, *(finding for finding in said if finding.cause != "unknown")]
-            if stage == "run":
-                found = [*self.hazards(launched.gpu_arch), *found]
-            at = "load" if launched.refused_by_loader else stage
-            first_of_each = {finding.cause: finding for finding in reversed(found)}
-            distinct = [f for f in found if first_of_each[f.cause] is f]
-            unknown = Finding("unknown", at, "The files show no cause.", Fix("Read the output."))
-            return [msgspec.structs.replace(f, stage=at) for f in distinct] or [unknown]
-
-        return BuildError(
-            self.name, ran, launched.directory, diagnose, command=launched.command, problem=problem
+        lib_dirs = self.plan.toolchain.lib_dirs
+        return launch_failure(
+            self.name, self._launcher, launched, stage, problem, evidence, lib_dirs, self._nearby
         )
 
     def missing_warnings(self) -> str | None:

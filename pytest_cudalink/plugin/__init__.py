@@ -1,11 +1,13 @@
 """The entry point. It imports nothing heavy, and does nothing until a case or a fixture is met."""
 
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 from pytest_cudalink.plugin import hookspecs, options
 from pytest_cudalink.plugin.fixtures import cuda_build, cuda_case, cuda_gpu, cuda_toolchain
+from pytest_cudalink.plugin.grid import Grid
 from pytest_cudalink.plugin.state import run_state
 from pytest_cudalink.plugin.terminal import Terminal
 
@@ -32,6 +34,15 @@ def pytest_configure(config: pytest.Config) -> None:
         config.addinivalue_line("markers", marker)
     options.validate(config)
     config.pluginmanager.register(Terminal(config), "cudalink-terminal")
+    config.pluginmanager.register(Grid(), "cudalink-grid")
+    features = {
+        "importing": options.values(config, "import"),
+        "exporting": options.text(config, "export"),
+        "reporting": options.values(config, "report") or options.text(config, "baseline"),
+    }
+    with options.as_usage_error():
+        for module in (module for module, wanted in features.items() if wanted):
+            import_module(f"{__name__}.{module}").register(config)
 
 
 @pytest.hookimpl(tryfirst=True)

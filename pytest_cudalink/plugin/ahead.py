@@ -46,11 +46,15 @@ class Ahead:
         if not self._sees_all_tests and item.case not in self._started:
             self._started.add(item.case)
             self.start([i for i in item.session.items if getattr(i, "case", None) is item.case])
-        epoch = f"{item.case.path} {item.variant}" if _has_other_fixtures(item) else ""
-        built = self._built(item, build.toolchain, self._environment(epoch))
+        built = self.built(item, build.toolchain)
         if (made := self._runs.pop(item, None)) and made[0] is built:
             return made[1].result()
         return Check(built, item.target, item.check).make()
+
+    def built(self, item: CheckItem, toolchain: Toolchain) -> BuiltCase:
+        """The case as the running test sees it."""
+        epoch = f"{item.case.path} {item.variant}" if _has_other_fixtures(item) else ""
+        return self._built(item, toolchain, self._environment(epoch))
 
     def start(self, items: Iterable[pytest.Item]) -> None:
         environment = self._environment("")

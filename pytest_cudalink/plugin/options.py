@@ -17,10 +17,14 @@ _LISTS = {
     "host_compiler": ("CXX", "a C++ compiler (default: CUDAHOSTCXX, else g++)"),
     "linker": ("LINKER", "bfd, gold, lld or mold (default: the compiler's own)"),
     "case": ("NAME", "also collect the reference cases that this glob names"),
+    "report": ("FILE", "write a report, as .json or .html"),
+    "import": ("FILE", "run the checks of this export; implies --cuda-gpu=require"),
 }
 _TEXTS = {
     "gpu": ("MODE", "without a GPU, auto skips kernel runs and require fails; off never runs them"),
     "cache_dir": ("DIR", "where finished steps are kept (default: the user's cache directory)"),
+    "baseline": ("FILE", "list what has changed since this JSON report"),
+    "export": ("FILE", "write the run checks and their programs, for a machine with a GPU"),
 }
 _FLAGS = {
     "strict": "fail, not skip, where a required program or library is missing",

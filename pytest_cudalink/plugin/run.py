@@ -69,6 +69,8 @@ class CudaRun:
             return []
 
     def header(self) -> list[str]:
+        if options.values(self._config, "import") and "toolchains" not in vars(self):
+            return describe(self._config, [], self.gpus)  # this machine's compilers play no part
         return describe(self._config, self.toolchains, self.gpus) if self.toolchains else []
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:

@@ -1,0 +1,190 @@
+"""Finding the files that a `run` check needs, and spelling its command for another machine."""
+
+import mmap
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from pytest_cudalink.build import recipes
+from pytest_cudalink.build.artifact import Artifact
+from pytest_cudalink.build.placeholders import Placeholders
+from pytest_cudalink.build.steps import is_shared_library
+from pytest_cudalink.cases.applicable import expected_failure
+from pytest_cudalink.cases.built import BuiltCase
+from pytest_cudalink.cases.model import Run
+from pytest_cudalink.diagnose.files import File, readable
+from pytest_cudalink.diagnose.loader import Search, load
+from pytest_cudalink.errors import CudalinkError
+from pytest_cudalink.execute.launcher import library_path_for
+from pytest_cudalink.export.archive import digest_of
+from pytest_cudalink.export.manifest import Program, Tree
+
+FILE_LIMIT = 10_000
+
+_OF_THE_DRIVER = re.compile(r"lib(cuda|nvidia-[\w-]+)\.so")
+_SYSTEM_DIRECTORY = re.compile(r"(/usr)?/lib(64)?/")
+_OF_A_TOOLKIT = re.compile(r"lib(cu(dart|blas|fft|rand|solver|sparse)|npp|nv(rtc|JitLink|jpeg))")
+_END_OF_PATH = re.compile(r"""[:,;'"\s)]|$""")
+_VARIABLE = "\x01{}\x02"
+
+
+def gather(built: BuiltCase, name: str) -> Program:
+    """Raises what building the target does. The files are at the tree's paths, from `/`."""
+    target, artifact = built.targets[name], built[name]
+    run = target.expect.run or Run()
+    launch = built.launch_spec(name)
+    named = {needed: built[needed] for needed in built.run_inputs(name)}
+    luggage = _Luggage(built, [artifact, *named.values()], launch.env.get("LD_LIBRARY_PATH", ""))
+
+    # The values of variables stay behind: the machine that runs the check has its own.
+    variables = {key: _VARIABLE.format(key) for key in built.environment.variables}
+    plans = {needed: made.plan for needed, made in named.items()}
+    fill = Placeholders(built.toolchain, built.case.directory, variables, plans)
+    words = [artifact.resolve(word) for word in fill.words(run.args)]
+    env = {key: luggage.template(artifact.resolve(fill.text(run.env[key]))) for key in run.env}
+    argv = [luggage.program(launch.path), *map(luggage.template, words)]
+    luggage.add_plugins()
+    hazards = [] if launch.path == sys.executable else artifact.hazards()
+    return Program(
+        argv=argv,
+        env=env,
+        tree=luggage.tree,
+        cuda=launch.cuda,
+        archs=launch.archs,
+        default_stream_only=launch.default_stream_only,
+        run=msgspec.structs.replace(run, args=(), env={}),
+        fails=expected_failure(target, built.toolchain),
+        hazards=[hazard for hazard in hazards if hazard.cause != "no-kernel-image"],
+    )
+
+
+class _Luggage:
+    def __init__(self, built: BuiltCase, artifacts: list[Artifact], library_path: str) -> None:
+        self.tree = Tree()
+        self._artifacts = list({a.name: a for root in artifacts for a in _closure(root)}.values())
+        machine = library_path or library_path_for("libpython*", "libstdc++.so.6")
+        self._search = Search([Path(entry) for entry in machine.split(":") if entry])
+        toolchains = [artifact.plan.toolchain for artifact in self._artifacts]
+        self._toolkit_dirs = {str(d) for toolchain in toolchains for d in toolchain.lib_dirs}
+        made = [result.directory for artifact in self._artifacts for result in artifact.results]
+        self._outputs = {str(path) for artifact in self._artifacts for path in artifact.paths}
+        places = {sys.executable, str(built.case.directory), *made}
+        longest_first = sorted(places | self._outputs | self._toolkit_dirs, key=len, reverse=True)
+        self._place = re.compile("|".join(map(re.escape, longest_first)))
+
+    def program(self, path: str) -> str:
+        if path == sys.executable:
+            return "${python}"
+        for file in readable([Path(path)]):
+            missing = (n for n in load([file], self._search).missing if not _OF_THE_DRIVER.match(n))
+            if library := next(missing, None):
+                raise CudalinkError(f"{path} does not load: the loader cannot find {library}")
+        return f"${{root}}/{_escaped(self._add(Path(path)))}"
+
+    def template(self, word: str) -> str:
+        """`word` for the other machine. The paths that placeholders put in it are packed."""
+        found = self._place.search(word)
+        if not found:
+            return _escaped(word)
+        before, rest = _escaped(word[: found.start()]), word[found.start() :]
+        if found[0] == sys.executable:
+            return f"{before}${{python}}{self.template(rest.removeprefix(found[0]))}"
+        ends = [end.start() for end in _END_OF_PATH.finditer(rest, len(found[0]))]
+        end = max((end for end in ends if os.path.exists(rest[:end])), default=ends[0])
+        packed = self._add(Path(rest[:end])) + "/" * rest[:end].endswith("/")
+        return f"{before}${{root}}/{_escaped(packed)}{self.template(rest[end:])}"
+
+    def add_plugins(self) -> None:
+        """The libraries that were built along the way, which the program may open by name."""
+        for artifact in self._artifacts:
+            found = list(artifact.paths)
+            if isinstance(artifact.plan.recipe, recipes.Command | recipes.CMake):
+                found += _files_under(artifact.prefix)
+            for path in found:
+                if is_shared_library(path.name) and not self._stays(path):
+                    self._add(path)
+
+    def _add(self, path: Path) -> str:
+        """Pack a file or a directory, or make room for one that the program will write."""
+        if path.is_file():
+            return self._add_file(path)
+        directory = path if path.is_dir() else path.parent
+        if directory.is_dir():
+            self.tree.directories.append(_inside(directory.resolve()))
+        if path.is_dir() and str(path) not in self._toolkit_dirs:
+            for file in _files_under(path):
+                self._add_file(file)
+        return _inside(path.resolve())
+
+    def _add_file(self, path: Path) -> str:
+        name, real = _inside(path.parent.resolve() / path.name), _inside(path.resolve())
+        if name != real:
+            self.tree.links[name] = real
+        if real not in self.tree.files:
+            if len(self.tree.files) >= FILE_LIMIT:
+                raise CudalinkError(
+                    f"a check can carry at most {FILE_LIMIT} files; past it: {path}"
+                )
+            self.tree.files[real] = digest_of(path)
+            for file in readable([path]):
+                if file.binary.linked and file.binary.format == "elf":
+                    self._add_libraries(file)
+        return name
+
+    def _add_libraries(self, root: File) -> None:
+        binary = root.binary
+        origin = str(root.path.resolve().parent)
+        run_path = [
+            Path(re.sub(r"\$ORIGIN|\$\{ORIGIN\}", lambda _: origin, entry))
+            for entry in binary.runpath or binary.rpath
+        ]
+        libraries = [
+            f.path for f in load([root], self._search).files[1:] if not self._stays(f.path)
+        ]
+        by_name = [library.parent for library in libraries if library.name in binary.needed]
+        for directory in (d for d in (*run_path, *by_name) if d.is_absolute() and d != Path("/")):
+            if (entry := _inside(directory.resolve())) not in self.tree.library_path:
+                self.tree.library_path.append(entry)
+        for library in libraries:
+            self._add_file(library)
+        candidates = sorted({*self._outputs, *map(str, libraries)})
+        with root.path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+            held = [path for path in candidates if data.find(os.fsencode(path) + b"\0") >= 0]
+        # Debug information and nvlink's notes also name objects and archives, which nothing opens.
+        for path in (p for p in held if not p.endswith((".o", ".a")) and os.path.isfile(p)):
+            if not self._stays(Path(path)):
+                self.tree.embedded[path] = self._add_file(Path(path))
+
+    def _stays(self, path: Path) -> bool:
+        """Whether the other machine must use its own: the driver's and the system's files."""
+        of_system = _SYSTEM_DIRECTORY.match(str(path.resolve())) and not _OF_A_TOOLKIT.match(
+            path.name
+        )
+        return bool(of_system or _OF_THE_DRIVER.match(path.name)) or str(path) == sys.executable
+
+
+def _closure(artifact: Artifact) -> list[Artifact]:
+    found = [artifact]
+    for known in found:  # it grows
+        found += [new for new in known.inputs if new not in found]
+    return found
+
+
+def _files_under(directory: Path) -> Iterator[Path]:
+    """Without hidden ones, such as `.git` and `.env`, and without CMake's working files."""
+    for parent, directories, names in os.walk(directory):
+        directories[:] = sorted(d for d in directories if d[0] != "." and d != "CMakeFiles")
+        paths = (Path(parent, name) for name in sorted(names) if name[0] != ".")
+        yield from filter(Path.is_file, paths)
+
+
+def _inside(path: Path) -> str:
+    return str(path).lstrip("/")
+
+
+def _escaped(text: str) -> str:
+    return re.sub(_VARIABLE.format("(.*?)"), r"${env.\1}", text.replace("$", "$$"))

@@ -1,0 +1,150 @@
+"""`--cuda-export`."""
+
+import platform
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pytest
+
+from pytest_cudalink.errors import CudalinkError, Unmet
+from pytest_cudalink.export.archive import write_export
+from pytest_cudalink.export.gathering import gather
+from pytest_cudalink.export.manifest import ExportedCheck, Manifest
+from pytest_cudalink.plugin import options, records
+from pytest_cudalink.plugin.collection import CheckItem
+from pytest_cudalink.plugin.state import run_state
+from pytest_cudalink.report import files, recording
+from pytest_cudalink.report.redaction import Redactor
+
+
+class _Parcel(msgspec.Struct):
+    """`contents` has the files that this process has not sent before."""
+
+    check: ExportedCheck
+    contents: dict[str, bytes] = {}
+    machine: str = msgspec.field(default_factory=platform.machine)
+
+
+_POST = records.Post("export", _Parcel)
+
+
+def register(config: pytest.Config) -> None:
+    config.pluginmanager.register(Packer(), "cudalink-packer")
+    if not records.is_worker(config):
+        config.pluginmanager.register(Exporter(config), "cudalink-exporter")
+
+
+class Packer:
+    """Packs each `run` check, in the process that built it and while its fixtures are there."""
+
+    def __init__(self) -> None:
+        self._sent: set[str] = set()
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> records.MakeReport:
+        report = yield
+        if not isinstance(item, CheckItem) or item.check != "run" or report.when == "teardown":
+            return report
+        check = ExportedCheck(
+            record=records.new_record(item),
+            summary=item.case.summary,
+            tags=list(item.case.tags),
+            toolchain=recording.toolchain_info(item.toolchain),
+        )
+        parcel, redact = _Parcel(check), recording.redactor_for(item.case)
+        if report.when == "setup":
+            records.add_outcome(check.record, report, redact)
+        else:
+            self._pack(item, parcel, redact)
+            if check.record.outcome == "failed" and not report.failed:
+                report.outcome = "failed"
+                report.longrepr = f"cannot be exported: {check.record.message}"
+        _POST.send(report, parcel)
+        return report
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        _POST.take(report)  # a worker has sent it by now
+
+    def _pack(self, item: CheckItem, parcel: _Parcel, redact: Redactor) -> None:
+        record = parcel.check.record
+        try:
+            program = gather(run_state(item.config).ahead.built(item, item.toolchain), item.target)
+            msgspec.json.encode(program)  # a name that is not UTF-8 fails here, and only this check
+            new = {d: path for path, d in program.tree.files.items() if d not in self._sent}
+            parcel.contents = {digest: Path("/", path).read_bytes() for digest, path in new.items()}
+        except (CudalinkError, OSError, UnicodeEncodeError) as error:
+            record.outcome = "skipped" if isinstance(error, Unmet) else "failed"
+            record.message = redact(str(error))
+        else:
+            self._sent.update(new)
+            parcel.check.program = program
+            record.outcome, record.message = "passed", ""
+
+
+class Exporter:
+    """Keeps the files as they arrive, and writes the export at the end."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._path = options.anchored(config, "export", options.text(config, "export"))
+        files.check_writable(self._path)
+        spool = tempfile.TemporaryDirectory(prefix="cudalink-export-")
+        config.add_cleanup(spool.cleanup)
+        self._contents = Path(spool.name)
+        self._checks: dict[str, ExportedCheck] = {}
+        self._machines: set[str] = set()
+        self._obstacle = ""
+        self._note = ""
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._obstacle = "some tests could not be collected"
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if parcel := _POST.take(report):
+            self._checks[report.nodeid] = parcel.check
+            self._machines.add(parcel.machine)
+            try:
+                for digest, content in parcel.contents.items():
+                    (self._contents / digest).write_bytes(content)
+            except OSError as error:
+                self._obstacle = f"{self._contents}: {error.strerror}"
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, error: Any) -> None:
+        if error:
+            self._obstacle = "a worker crashed"
+
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        if exitstatus == pytest.ExitCode.USAGE_ERROR or not records.runs_tests(session.config):
+            return
+        if not records.ran_to_the_end(session, exitstatus):
+            self._obstacle = self._obstacle or "the run was stopped early"
+        try:
+            self._note = self._write()
+        except CudalinkError as error:
+            self._note = records.not_written(session, error)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._note:
+            terminalreporter.write_line(self._note)
+
+    def _write(self) -> str:
+        """Never an export that lacks checks in silence: it would pass for the whole."""
+        checks = [check for _, check in sorted(self._checks.items())]
+        count = sum(bool(check.program) for check in checks)
+        if not count:
+            self._obstacle = self._obstacle or "no selected `run` check could be built"
+        if len(self._machines) > 1:
+            self._obstacle = f"the workers differ: {', '.join(sorted(self._machines))}"
+        if self._obstacle:
+            raise CudalinkError(f"{self._path} was not written: {self._obstacle}")
+        sizes = {content.name: content.stat().st_size for content in self._contents.iterdir()}
+        manifest = Manifest(machine=self._machines.pop(), checks=checks, sizes=sizes)
+        write_export(self._path, manifest, self._contents)
+        size = f"{self._path.stat().st_size / 2**20:.1f} MiB"
+        rest = f", and {len(checks) - count} that failed or skipped here" * (count < len(checks))
+        return f"cudalink: wrote {self._path} ({size}): {count} run checks{rest}"

@@ -1,0 +1,156 @@
+"""`--cuda-import`: an export as pytest nodes, which need no toolchain."""
+
+from __future__ import annotations
+
+import platform
+import shutil
+import tempfile
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pytest
+
+from pytest_cudalink.cases.checks import Verdict
+from pytest_cudalink.errors import CudalinkError, Unmet
+from pytest_cudalink.export.archive import read_export
+from pytest_cudalink.export.manifest import ExportedCheck
+from pytest_cudalink.export.replay import replay
+from pytest_cudalink.plugin import options
+from pytest_cudalink.plugin.state import run_state
+from pytest_cudalink.report.model import Record
+
+
+def register(config: pytest.Config) -> None:
+    config.pluginmanager.register(Importer(config), "cudalink-importer")
+
+
+class Importer:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        names = options.values(config, "import")
+        self._paths = [options.anchored(config, "import", name).resolve() for name in names]
+        config.option.cuda_gpu = config.option.cuda_gpu or "require"
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self) -> Any:
+        """The exports replace the default paths. An id inside one narrows it, as for any file."""
+        config = self._config
+        if not config.pluginmanager.has_plugin("dsession"):  # xdist's workers add their own
+            given = config.args if config.args_source == pytest.Config.ArgsSource.ARGS else []
+            named = {Path(argument.partition("::")[0]).resolve() for argument in given}
+            config.args = [*given, *(str(path) for path in self._paths if path not in named)]
+        return (yield)
+
+    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> ExportFile | None:
+        if file_path.resolve() not in self._paths:
+            return None
+        nodeid = None if file_path.is_relative_to(self._config.rootpath) else str(file_path)
+        return ExportFile.from_parent(parent, path=file_path, nodeid=nodeid, importer=self)
+
+    def new_directory(self) -> Path:
+        """A short path, which must fit in the place of the builder's. It goes when the run ends."""
+        directory = Path(tempfile.mkdtemp(prefix=""))
+        self._config.add_cleanup(lambda: shutil.rmtree(directory, ignore_errors=True))
+        return directory
+
+
+class ExportFile(pytest.File):
+    def __init__(self, *, importer: Importer, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self.importer = importer
+
+    def collect(self) -> list[pytest.Item | pytest.Collector]:
+        run_state(self.config)
+        self.add_marker("cudalink")
+        return _nodes(self, self._checks, 0)
+
+    @cached_property
+    def contents(self) -> Path:
+        return self.importer.new_directory()
+
+    @cached_property
+    def _checks(self) -> list[ExportedCheck]:
+        try:
+            manifest = read_export(self.path, self.contents)
+        except CudalinkError as error:
+            raise self.CollectError(str(error)) from None
+        if not any(check.program for check in manifest.checks):
+            raise self.CollectError(f"{self.path} holds no check to run")
+        if manifest.machine != platform.machine():
+            built = f"was built for {manifest.machine}, and this is {platform.machine()}"
+            raise self.CollectError(f"{self.path} {built}")
+        return manifest.checks
+
+
+class Group(pytest.Collector):
+    """The checks of a case, or those of one of its targets."""
+
+    def __init__(self, *, checks: list[ExportedCheck], depth: int, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self._checks = checks
+        self._depth = depth
+
+    def collect(self) -> list[pytest.Item | pytest.Collector]:
+        return _nodes(self, self._checks, self._depth)
+
+
+class ImportedItem(pytest.Item):
+    verdict: Verdict | None = None
+
+    def __init__(self, *, exported: ExportedCheck, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self.exported = exported
+        self.extra_keyword_matches.update(f"tag:{tag}" for tag in exported.tags)
+        self.user_properties.append(("cuda_toolchain", exported.toolchain.id))
+        if exported.program and exported.program.run.gpu:
+            self.add_marker("cudalink_gpu")
+
+    def new_record(self) -> Record:
+        return msgspec.structs.replace(
+            self.exported.record, id=self.nodeid, check="run", outcome="failed", seconds=0
+        )
+
+    def runtest(self) -> None:
+        record, program = self.exported.record, self.exported.program
+        if not program:
+            error = Unmet if record.outcome == "skipped" else CudalinkError
+            raise error(f"where it was built: {record.message}")
+        file = self.getparent(ExportFile)
+        assert file
+        folder = file.importer.new_directory()
+        launcher = run_state(self.config).builder.launcher
+        self.verdict = verdict = replay(record.target, program, file.contents, folder, launcher)
+        if verdict.failure:
+            self.user_properties.append(("cuda_cause", verdict.failure.cause))
+        shutil.rmtree(folder / "root")
+        if verdict.problems:
+            pytest.fail("\n".join(verdict.problems), pytrace=False)
+
+    def teardown(self) -> None:
+        self.verdict = None
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        record = self.exported.record
+        return self.path, 0, f"{record.case}::{record.target}::{self.name}"
+
+
+def _nodes(
+    parent: pytest.Collector, checks: list[ExportedCheck], depth: int
+) -> list[pytest.Item | pytest.Collector]:
+    """A level each for cases, targets and checks."""
+    if depth == 2:
+        labels = ("-".join(filter(None, [c.toolchain.id, c.record.values])) for c in checks)
+        return [
+            ImportedItem.from_parent(parent, name=f"run[{label}]", exported=check)
+            for label, check in zip(labels, checks, strict=True)
+        ]
+    groups = defaultdict(list)
+    for check in checks:
+        groups[check.record.target if depth else check.record.case].append(check)
+    return [
+        Group.from_parent(parent, name=name, checks=group, depth=depth + 1)
+        for name, group in groups.items()
+    ]

@@ -1,0 +1,1 @@
+"""The record of a run: stored as JSON, shown as a page, and compared between toolchains."""

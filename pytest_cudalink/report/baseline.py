@@ -1,0 +1,119 @@
+"""What has changed since an earlier report."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from pytest_cudalink.report.model import Change, ChangeKind, Comparison, Record, Report
+
+_AXES = ("cuda", "host", "linker", "arch")
+_HEADINGS: dict[ChangeKind, str] = {
+    "outcome": "changed outcomes",
+    "cause": "changed causes",
+    "skip": "new skips",
+    "symbols": "changed symbols",
+    "removed": "tests that are gone",
+    "added": "new tests",
+}
+_SHOWN = 10
+_TARGETS_SHOWN = 1
+
+
+def compare(before: Report, after: Report) -> Comparison:
+    """Tests are paired by case, target, check, matrix values and the axes that tell them apart."""
+    axes = [axis for axis in _AXES if _tells_apart(axis, before, after)]
+    old_places, new_places = (
+        {t.id: tuple(getattr(t, axis) for axis in axes) for t in report.toolchains}
+        for report in (before, after)
+    )
+    earlier = defaultdict(list)
+    for record in before.checks:
+        earlier[record.name, old_places.get(record.toolchain)].append(record)
+    changes: list[Change] = []
+    paired = 0
+    for new in after.checks:
+        if candidates := earlier.get((new.name, new_places.get(new.toolchain))):
+            paired += 1
+            same = (old for old in candidates if old.toolchain == new.toolchain)
+            changes += _changes(next(same, candidates[0]), new)
+        else:
+            changes.append(_change("added", new, [], [new.result]))
+
+    present = {(record.name, new_places.get(record.toolchain)) for record in after.checks}
+    successors = {place: toolchain for toolchain, place in new_places.items()}
+    for name, place in (key for key in earlier if key not in present):
+        old = earlier[name, place][0]
+        changes.append(_change("removed", old, [old.result], []))
+        changes[-1].toolchain = successors.get(place or (), old.toolchain) if old.toolchain else ""
+    return Comparison(toolchains=[t.id for t in before.toolchains], paired=paired, changes=changes)
+
+
+def summary_lines(comparison: Comparison, *, in_full: bool) -> Iterator[str]:
+    """Unless `in_full`, long lists of symbols and of tests that came or went are cut short."""
+    against = ", ".join(comparison.toolchains) or "the baseline"
+    if not comparison.paired:
+        yield f"nothing was compared: no test of this run has a counterpart in {against}"
+        return
+    count = len(comparison.changes)
+    yield f"{comparison.paired} tests compared with {against}; changes: {count or 'none'}"
+    several = len({change.toolchain for change in comparison.changes}) > 1
+    for kind, heading in _HEADINGS.items():
+        changes = [change for change in comparison.changes if change.kind == kind]
+        names = [change.name + f" on {change.toolchain}" * several for change in changes]
+        if kind == "symbols":
+            lines = _symbol_lines(changes, names, None if in_full else _TARGETS_SHOWN)
+        else:
+            lines = [f"{name}: {change.text}" for name, change in zip(names, changes, strict=True)]
+        limit = {"symbols": 5 * _SHOWN, "added": _SHOWN, "removed": _SHOWN}.get(kind)
+        if lines:
+            yield f"{heading} ({len(changes)}):"
+            yield from (f"  {line}" for line in _cut(lines, None if in_full else limit))
+    if count > _SHOWN and not in_full:
+        yield "-v cuts no list short"
+
+
+def _tells_apart(axis: str, before: Report, after: Report) -> bool:
+    """Not if the baseline's one value has been replaced, by one value or by several."""
+    old, new = ({getattr(t, axis) for t in report.toolchains} for report in (before, after))
+    return len(old) > 1 or old <= new
+
+
+def _changes(old: Record, new: Record) -> Iterator[Change]:
+    if new.outcome == "skipped" and old.outcome != "skipped":
+        yield _change("skip", new, [old.result], [f"skipped: {new.message}"])
+    elif old.result != new.result:
+        kind: ChangeKind = "cause" if old.outcome == new.outcome else "outcome"
+        yield _change(kind, new, [old.result], [new.result])
+    if old.symbols is not None and new.symbols is not None:
+        was, now = (
+            {f"{table} {name}" for table, names in symbols.items() for name in names}
+            for symbols in (old.symbols, new.symbols)
+        )
+        if was != now:
+            yield _change("symbols", new, sorted(was - now), sorted(now - was))
+
+
+def _change(kind: ChangeKind, record: Record, before: list[str], after: list[str]) -> Change:
+    return Change(
+        kind=kind,
+        name=record.name,
+        case=record.case,
+        values=record.values,
+        toolchain=record.toolchain,
+        before=before,
+        after=after,
+    )
+
+
+def _symbol_lines(changes: list[Change], names: list[str], limit: int | None) -> list[str]:
+    """Each symbol once, since a new toolkit changes the same ones in many targets."""
+    targets = defaultdict(list)
+    for change, name in zip(changes, names, strict=True):
+        for line in change.text.splitlines():
+            targets[line].append(name.replace("::build", ""))
+    lost_exports_first = sorted(targets, key=lambda line: (not line.startswith("- exp"), line[2:]))
+    return [f"{line}: {', '.join(_cut(targets[line], limit))}" for line in lost_exports_first]
+
+
+def _cut(items: list[str], limit: int | None) -> list[str]:
+    left = len(items) - limit if limit else 0
+    return [*items[:limit], f"and {left} more"] if left > 0 else items

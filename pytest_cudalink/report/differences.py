@@ -1,0 +1,61 @@
+"""The targets that behave differently from one toolchain to another, as a Markdown table."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from pytest_cudalink.report.model import Record, Report, ToolchainInfo
+
+_WORKS = "works"
+
+
+def column_labels(toolchains: Sequence[ToolchainInfo]) -> list[str]:
+    """What tells the toolchains apart, as `12.9.86` where only the toolkit does."""
+    rows = [(t.cuda, t.host, t.linker, t.arch) for t in toolchains]
+    varying = [len(set(column)) > 1 for column in zip(*rows, strict=True)]
+    labels = [" ".join(v for v, keep in zip(row, varying, strict=True) if keep) for row in rows]
+    return labels if len({*labels} - {""}) == len(labels) else [t.id for t in toolchains]
+
+
+def behaviour(records: Sequence[Record]) -> str | None:
+    """What one target did with one toolchain, expected or not. None if it was not tried."""
+    for record in records:
+        if record.cause:
+            return f"{record.stage}: {record.cause}"
+        if record.outcome == "failed":
+            return f"{record.check} failed"
+    return _WORKS if any(record.outcome == "passed" for record in records) else None
+
+
+def differing_targets(report: Report) -> dict[tuple[str, str, str], dict[str, str | None]]:
+    """For each case, target and matrix values, the behaviour with each toolchain."""
+    grouped: dict[tuple[str, str, str], dict[str, list[Record]]] = defaultdict(dict)
+    for record in report.checks:
+        target = grouped[record.case, record.target, record.values]
+        target.setdefault(record.toolchain, []).append(record)
+    rows = {
+        key: {
+            toolchain.id: behaviour(found.get(toolchain.id, ())) for toolchain in report.toolchains
+        }
+        for key, found in sorted(grouped.items())
+    }
+    return {key: row for key, row in rows.items() if len({*row.values()} - {None}) > 1}
+
+
+def markdown_table(report: Report) -> list[str]:
+    """Empty if nothing differs."""
+    rows = [
+        [
+            case,
+            target + f" [{values}]" * bool(values),
+            *(cell or "not tried" for cell in row.values()),
+        ]
+        for (case, target, values), row in differing_targets(report).items()
+    ]
+    head = ["Case", "Target", *column_labels(report.toolchains)]
+    lines = [" | ".join(map(_escaped, row)) for row in [head, ["---"] * len(head), *rows]]
+    return [f"| {line} |" for line in lines] if rows else []
+
+
+def _escaped(cell: str) -> str:
+    return re.sub(r"[\\|<*`&]|\]\(", lambda found: "\\" + found[0], " ".join(cell.split()))

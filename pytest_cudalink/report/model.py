@@ -1,0 +1,122 @@
+"""The JSON report. Stored reports must stay readable: add fields only with a default."""
+
+from typing import Literal
+
+import msgspec
+
+SCHEMA = 1
+
+Outcome = Literal["passed", "failed", "skipped"]
+ChangeKind = Literal["outcome", "cause", "skip", "symbols", "added", "removed"]
+
+
+class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """A part of a report. Empty fields are left out, and unknown ones ignored."""
+
+
+class ToolchainInfo(Entry, kw_only=True):
+    id: str
+    cuda: str
+    host: str
+    linker: str
+    arch: str
+    linker_version: str = ""
+
+
+class GpuInfo(Entry, kw_only=True):
+    name: str
+    arch: str
+    driver: str
+
+
+class Command(Entry, kw_only=True):
+    line: str
+    exit_code: int
+    seconds: float
+    output: str = ""
+
+
+class Node(Entry, kw_only=True):
+    """A target in a link graph."""
+
+    name: str
+    kind: str
+    inputs: list[str] = []
+    sources: list[str] = []
+
+
+class Record(Entry, kw_only=True):
+    """One test. `stage` and `cause` are also set where the check expected that failure."""
+
+    id: str
+    case: str
+    target: str
+    check: str
+    values: str = ""
+    toolchain: str = ""
+    outcome: Outcome
+    seconds: float = 0
+    stage: str = ""
+    cause: str = ""
+    message: str = ""
+    diagnosis: str = ""
+    commands: list[Command] = []
+    symbols: dict[str, list[str]] | None = None
+    graph: list[Node] = []
+
+    @property
+    def name(self) -> str:
+        return f"{self.case}::{self.target}::{self.check}" + f"[{self.values}]" * bool(self.values)
+
+    @property
+    def result(self) -> str:
+        if self.cause and self.outcome == "passed":
+            return f"expected failure at {self.stage} ({self.cause})"
+        if self.cause:
+            return f"{self.outcome} at {self.stage} ({self.cause})"
+        return self.outcome
+
+
+class Change(Entry, kw_only=True):
+    """A difference from the baseline. `before` and `after` are the symbols that went and came."""
+
+    kind: ChangeKind
+    name: str
+    case: str
+    values: str = ""
+    toolchain: str = ""
+    before: list[str] = []
+    after: list[str] = []
+
+    @property
+    def text(self) -> str:
+        if self.kind == "symbols":
+            signed = [f"- {name}" for name in self.before] + [f"+ {name}" for name in self.after]
+            return "\n".join(signed)
+        return (
+            f"{''.join(self.before) or 'no such test'} -> {''.join(self.after) or 'no such test'}"
+        )
+
+
+class Comparison(Entry, kw_only=True):
+    """`toolchains` are the baseline's, and `paired` counts the tests found in both."""
+
+    toolchains: list[str]
+    paired: int
+    changes: list[Change]
+
+
+class Report(msgspec.Struct, kw_only=True):
+    """`complete` is false if the run was stopped early. `errors` are those of collection."""
+
+    schema: int = SCHEMA
+    cudalink: str
+    created: str
+    complete: bool = True
+    seconds: float = 0
+    toolchains: list[ToolchainInfo]
+    gpus: list[GpuInfo] = []
+    summaries: dict[str, str] = {}
+    errors: list[str] = []
+    checks: list[Record]
+    baseline: Comparison | None = None

@@ -1,0 +1,120 @@
+"""The HTML report: one file, which loads nothing and runs only its own script."""
+
+import base64
+import hashlib
+from collections import Counter
+from dataclasses import dataclass, field
+from importlib.resources import files
+
+import jinja2
+from markupsafe import Markup
+
+from pytest_cudalink.report import graph
+from pytest_cudalink.report.differences import behaviour, column_labels, differing_targets
+from pytest_cudalink.report.model import Change, Record, Report
+
+_TEMPLATES = files("pytest_cudalink.report") / "templates"
+
+
+@dataclass
+class Cell:
+    records: list[Record] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(map(_state, self.records))
+
+    @property
+    def state(self) -> str:
+        outcomes = {record.outcome for record in self.records}
+        return next((name for name in ("failed", "passed", "skipped") if name in outcomes), "none")
+
+    @property
+    def change_rank(self) -> int:
+        """A changed result matters more than changed symbols."""
+        return max((1 if change.kind == "symbols" else 2 for change in self.changes), default=0)
+
+    @property
+    def picture(self) -> graph.Picture:
+        return graph.lay_out(node for record in self.records for node in record.graph)
+
+    def target_state(self, name: str) -> str:
+        own = [record for record in self.records if record.target == name]
+        states = set(map(_state, own))
+        worst = (state for state in ("failed", "expected") if state in states)
+        return next(worst, "passed" if behaviour(own) else "skipped")
+
+
+@dataclass
+class Row:
+    case: str
+    values: str
+    cells: dict[str, Cell]
+    differs: bool
+
+    @property
+    def changed(self) -> int:
+        return max(cell.change_rank for cell in self.cells.values())
+
+    @property
+    def failed(self) -> bool:
+        return any(cell.state == "failed" for cell in self.cells.values())
+
+    @property
+    def words(self) -> str:
+        """What the filter searches, besides the row's own text."""
+        records = (record for cell in self.cells.values() for record in cell.records)
+        return " ".join(sorted({w for r in records for w in (r.target, r.cause, r.outcome)}))
+
+
+def render_page(report: Report) -> str:
+    columns = {
+        t.id: label
+        for t, label in zip(report.toolchains, column_labels(report.toolchains), strict=True)
+    }
+    for record in report.checks:
+        columns.setdefault(record.toolchain, record.toolchain or "no toolchain")
+    style, script = ((_TEMPLATES / name).read_text("utf-8") for name in ("page.css", "page.js"))
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    rows = _rows(report, list(columns))
+    placed = {id(change) for row in rows for cell in row.cells.values() for change in cell.changes}
+    changes = report.baseline.changes if report.baseline else []
+    return environment.from_string((_TEMPLATES / "page.html").read_text("utf-8")).render(
+        report=report,
+        columns=columns,
+        rows=rows,
+        gone=[change for change in changes if id(change) not in placed],
+        totals=Cell(report.checks).counts,
+        state=_state,
+        box_height=graph.HEIGHT,
+        style=Markup(style),
+        script=Markup(script),
+        policy=f"default-src 'none'; style-src {_allow(style)}; script-src {_allow(script)}",
+    )
+
+
+def _rows(report: Report, columns: list[str]) -> list[Row]:
+    differing = {(case, values) for case, _, values in differing_targets(report)}
+    rows: dict[tuple[str, str], Row] = {}
+    for record in report.checks:
+        if (key := (record.case, record.values)) not in rows:
+            rows[key] = Row(*key, {column: Cell() for column in columns}, key in differing)
+        rows[key].cells[record.toolchain].records.append(record)
+    for change in report.baseline.changes if report.baseline else ():
+        if (key := (change.case, change.values)) in rows and change.toolchain in columns:
+            rows[key].cells[change.toolchain].changes.append(change)
+    return sorted(
+        rows.values(),
+        key=lambda row: (row.changed < 2, not row.failed, -row.changed, not row.differs, row.case),
+    )
+
+
+def _state(record: Record) -> str:
+    return "expected" if record.outcome == "passed" and record.cause else record.outcome
+
+
+def _allow(inline: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(inline.encode()).digest()).decode()}'"

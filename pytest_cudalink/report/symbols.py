@@ -1,0 +1,48 @@
+"""The symbols of a target that other code depends on, spelt alike by every build."""
+
+import re
+from collections.abc import Iterable
+
+from pytest_cudalink.binary.model import Symbol
+from pytest_cudalink.binary.names import demangle
+from pytest_cudalink.build import recipes
+from pytest_cudalink.build.artifact import Artifact
+from pytest_cudalink.errors import CudalinkError
+from pytest_cudalink.report.redaction import storable
+
+# A module's id is a hash of its directory, the file's name, and a hash or name from its content.
+_MODULE_ID = re.compile(r"[0-9a-f]{8}_\d+_(\w+?_(?:cu|cpp|cc|cxx|ii))_\w+")
+_RENAMED_STATIC = re.compile(r"__nv_static_(\d+)_(\w+)")
+_STUB = "__device_stub_"  # each kernel has one, which shares its fate
+_HEX = re.compile(r"[0-9a-f]{16,}")
+
+
+def stable_name(name: str) -> str:
+    """The demangled name, with `*` for each part that nvcc generates."""
+    if renamed := _RENAMED_STATIC.fullmatch(name):
+        name = renamed[2][int(renamed[1]) + 1 :]
+    return storable(_HEX.sub("*", _MODULE_ID.sub(r"*_\1_*", demangle(name))))
+
+
+def interface_of(artifact: Artifact) -> dict[str, list[str]] | None:
+    """None for a target whose output is no binary."""
+    try:
+        host = artifact.symbols
+        if host.needed or host.exported():
+            tables = {"exported": _names(host.exported()), "needed": sorted(host.needed)}
+        else:
+            defined = [s for s in host.all if s.defined and s.binding != "local"]
+            tables = {
+                "visible": _names(symbol for symbol in defined if not symbol.hidden),
+                "hidden": _names(symbol for symbol in defined if symbol.hidden),
+                "undefined": _names(host.undefined()),
+            }
+        if not isinstance(artifact.plan.recipe, recipes.Prebuilt):  # those can unpack to gigabytes
+            tables["kernels"] = _names(artifact.device.kernels())
+    except CudalinkError:
+        return None
+    return {table: names for table, names in tables.items() if names}
+
+
+def _names(symbols: Iterable[Symbol]) -> list[str]:
+    return sorted({stable_name(symbol.name) for symbol in symbols if _STUB not in symbol.name})
