@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -19,6 +20,7 @@ from pytest_cudalink.errors import CudalinkError, MachineFault
 
 OUTPUT_LIMIT = 16 * 2**20
 _POLL_SECONDS = 0.05
+_MARK = "CUDALINK_STARTED_BY"
 
 Word = str | os.PathLike[str]
 
@@ -99,7 +101,7 @@ def started(
     stderr: int = subprocess.DEVNULL,
 ) -> Iterator[subprocess.Popen[bytes]]:
     """A running process, which ends with its children when the block does."""
-    _reaper.start()
+    env = {**(os.environ if env is None else env), _MARK: _start_reaper()}
     try:
         child = subprocess.Popen(
             argv,
@@ -116,11 +118,9 @@ def started(
         raise MachineFault(f"cannot run {os.fspath(argv[0])}: {error.strerror}") from None
     with child:
         try:
-            _reaper.tell(child.pid)
             yield child
         finally:
             _end_group(child.pid)
-            _reaper.tell(-child.pid)
 
 
 def _collect(
@@ -162,32 +162,18 @@ def _end_group(group: int) -> None:
         os.killpg(group, signal.SIGKILL)
 
 
-class _Reaper:
-    """Keeps `reaper_script.py` informed of the live process groups."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._script: subprocess.Popen[bytes] | None = None
-
-    def start(self) -> None:
-        with self._lock:
-            if self._script is None:
-                self._script = subprocess.Popen(
-                    python_script(Path(__file__).with_name("reaper_script.py")),
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    bufsize=0,
-                    cwd="/",
-                    start_new_session=True,
-                )
-                atexit.register(self._script.communicate, b"0\n")
-
-    def tell(self, group: int) -> None:
-        assert self._script
-        assert self._script.stdin
-        with contextlib.suppress(BrokenPipeError, ValueError):
-            self._script.stdin.write(b"%+d\n" % group)
-
-
-_reaper = _Reaper()
+@cache
+def _start_reaper() -> str:
+    """Returns the mark by which `reaper_script.py` knows this process's descendants."""
+    mark = os.urandom(8).hex()
+    reaper = subprocess.Popen(
+        python_script(Path(__file__).with_name("reaper_script.py"), f"{_MARK}={mark}"),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        env={name: value for name, value in os.environ.items() if name != _MARK},
+        start_new_session=True,
+    )
+    atexit.register(reaper.communicate, b"\n")
+    return mark

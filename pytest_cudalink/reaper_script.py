@@ -1,26 +1,31 @@
-"""A script that outlives its parent just long enough to end the parent's process groups.
+"""A script that outlives its parent just long enough to end what the parent started.
 
-It reads "+GROUP" and "-GROUP" lines up to "0", or until the pipe closes, as it does however the
-parent dies, SIGKILL included.
+It waits for a byte, or for its input to close, as that does however the parent dies. Its argument
+is an entry of the environment that the parent's descendants inherit, even those that daemonise.
 """
 
 import os
 import sys
 
 SIGKILL = 9  # importing `signal` would double the start-up time
+ROUNDS = 20
 
-if __name__ == "__main__":
-    groups: set[int] = set()
-    for line in sys.stdin.buffer:
-        number = int(line)
-        if number == 0:
-            break
-        if number > 0:
-            groups.add(number)
-        else:
-            groups.discard(-number)
-    for group in groups:
+
+def end_marked(mark: bytes) -> bool:
+    ended = False
+    for pid in filter(str.isdigit, os.listdir("/proc")):
         try:
-            os.killpg(group, SIGKILL)
+            with open(f"/proc/{pid}/environ", "rb") as environment:
+                if mark in environment.read():
+                    os.killpg(os.getpgid(int(pid)), SIGKILL)
+                    ended = True
         except OSError:
             continue
+    return ended
+
+
+if __name__ == "__main__":
+    os.read(0, 1)
+    for _ in range(ROUNDS):
+        if not end_marked(sys.argv[1].encode()):
+            break

@@ -143,17 +143,18 @@ def test_a_broken_compiler_is_never_an_expected_failure_and_never_kept(project, 
     project.run(compiler.option).stdout.fnmatch_lines(["*but it succeeded:"])
 
 
-def test_a_program_s_forked_child_ends_with_it(project):
+@pytest.mark.parametrize("start", ["sleep", "setsid sleep"])
+def test_a_program_s_forked_child_is_ended(project, start):
     project.case(f"""
         [targets.app]
         kind = "executable"
         driver = "gcc"
         sources = ["@common/shell.c"]
         run.gpu = false
-        run.args = ["sleep 300 & echo $! > {project.path}/pid; echo done"]
+        run.args = ["{start} 300 & echo $! > {project.path}/pid; sleep 0.2; echo done"]
         run.stdout = "done\\n"
     """)
-    project.run().assert_outcomes(passed=3)
+    project.run_apart().assert_outcomes(passed=3)
     wait_until(lambda: is_gone(int((project.path / "pid").read_text())))
 
 
