@@ -107,14 +107,16 @@ class Artifact:
         timeout: float = 60,
         gpu: bool = True,
         call: str | None = None,
+        kernel: str | None = None,
         exit_code: int | None = 0,
     ) -> Completed:
         """Run the program, or `call` an `int f(void)` of the library. Skips without a GPU.
 
+        Of a Windows file, only a `kernel` can be launched.
         Any exit code but `exit_code` raises BuildError; None accepts them all.
         """
         words = tuple(os.fspath(arg) for arg in args)
-        launched = self.launch(self.launch_spec(words, dict(env or {}), timeout, gpu, call))
+        launched = self.launch(self.launch_spec(words, dict(env or {}), timeout, gpu, call, kernel))
         if launched.ran.stopped or exit_code not in (None, launched.ran.returncode):
             raise self.failure(launched, "run")
         return launched.ran
@@ -126,12 +128,17 @@ class Artifact:
         timeout: float,
         gpu: bool,
         call: str | None,
+        kernel: str | None = None,
     ) -> Launch:
         """All that another machine would need to run this."""
+        if not kernel and getattr(self.plan.recipe, "platform", None) == "windows":
+            raise CudalinkError(f"`{self.name}` is a Windows file: name a `kernel` to launch")
         parts = [plan for plan in self.plan.closure if plan.steps]
         toolchain = self.plan.toolchain
         cuda = max((plan.toolchain.version for plan in parts), default=toolchain.version)
-        spec = Launch(str(self.path), args, env, timeout, gpu, call, str(cuda), self._archs())
+        spec = Launch(
+            str(self.path), args, env, timeout, gpu, call, str(cuda), self._archs(), kernel=kernel
+        )
         if gpu and self._launcher.gpus.mode != "off" and self._uses_default_stream_alone():
             return msgspec.structs.replace(spec, default_stream_only=True)
         return spec

@@ -32,6 +32,7 @@ class RecipeKeys(TypedDict, total=False):
 
 
 class CompileKeys(RecipeKeys, total=False):
+    platform: recipes.Platform
     sources: Sequence[PathLike]
     rdc: bool
     pic: bool
@@ -53,7 +54,7 @@ class DeviceLinkKeys(CompileKeys, total=False):
 
 
 class LinkKeys(DeviceLinkKeys, total=False):
-    driver: recipes.Driver
+    driver: recipes.Linking
     cudart: recipes.Cudart
     rpath: bool
 

@@ -48,13 +48,21 @@ def plan_target(
     """`plans` holds the recipe's dependencies. Raises Unmet if its `requires` does not hold."""
     recipe.requires.enforce(toolchain)
     inputs = tuple(plans[dependency] for dependency in dependencies(recipe))
-    planner = _Planner(recipe, inputs, environment, toolchain, directory, plans)
+    planner = _planner_for(recipe)(recipe, inputs, environment, toolchain, directory, plans)
     files, prefix = planner.make(name)
     steps = tuple(planner.steps)
     return Plan(name, recipe, toolchain, environment, directory, inputs, steps, files, prefix)
 
 
-class _Planner:
+def _planner_for(recipe: recipes.Recipe) -> "type[Planner]":
+    if isinstance(recipe, recipes.Compiled) and recipe.platform == "windows":
+        from pytest_cudalink.windows.planner import WindowsPlanner
+
+        return WindowsPlanner
+    return Planner
+
+
+class Planner:
     def __init__(
         self,
         recipe: recipes.Recipe,
@@ -97,11 +105,7 @@ class _Planner:
         objects = [self._compile(recipe, path, renamed) for path in fill.paths(recipe.sources)]
         if isinstance(recipe, recipes.Object):
             return tuple(objects)
-        inputs = [
-            word
-            for entry in recipe.inputs
-            for word in ([fill.text(entry)] if entry[0] == "-" else fill.plans[entry].files)
-        ]
+        inputs = self._input_words(recipe)
         stage: Stage = "host-link"
         trace: Trace = "named"
         if isinstance(recipe, recipes.Static):
@@ -122,13 +126,23 @@ class _Planner:
             raise CudalinkError(f"the source `{stem}{suffix}` must end in one of: {suffixes}")
         out = out or f"{stem.lstrip('-@')}.o"
         line = command_lines.compile_line(recipe, source, out, self.fill)
-        # A compile waits only for targets that it names, or that may generate its headers.
-        awaited = [
+        return self._add("compile", [line], self._awaited_by(line), out, "headers").file
+
+    def _awaited_by(self, line: Sequence[str]) -> list[Plan]:
+        """A compile waits only for targets that it names, or that may generate its headers."""
+        return [
             plan
             for plan in self.inputs
             if plan.prefix or any(s.place in word for s in plan.steps for word in line)
         ]
-        return self._add("compile", [line], awaited, out, "headers").file
+
+    def _input_words(self, recipe: recipes.Recipe) -> list[str]:
+        fill = self.fill
+        return [
+            word
+            for entry in recipe.inputs
+            for word in ([fill.text(entry)] if entry[0] == "-" else fill.plans[entry].files)
+        ]
 
     def _add(
         self,

@@ -11,6 +11,8 @@ from pytest_cudalink.toolchain.arch import Arch
 from pytest_cudalink.toolchain.requires import Requires
 
 Driver = Literal["nvcc", "g++", "gcc"]
+Linking = Literal["nvcc", "g++", "gcc", "lld-link"]
+Platform = Literal["linux", "windows"]
 Cudart = Literal["static", "shared", "none"]
 Text = Annotated[str, msgspec.Meta(min_length=1, pattern=r"^[^\x00]*$")]
 Words = tuple[Text, ...]
@@ -63,6 +65,7 @@ class Recipe(Model, frozen=True, kw_only=True, tag_field="kind"):
 class Compiled(Recipe, frozen=True, kw_only=True):
     """The keys of the kinds that take sources."""
 
+    platform: Platform = "linux"
     sources: Words = ()
     rdc: bool = False
     pic: bool = False
@@ -109,9 +112,21 @@ class DeviceLink(Compiled, frozen=True, kw_only=True, tag="device-link"):
 class HostLinked(Compiled, frozen=True, kw_only=True):
     link_flags: Words = ()
     libraries: Words = ()
-    driver: Driver = "nvcc"
+    driver: Linking = "nvcc"
     cudart: Cudart | None = None
     rpath: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.platform != "windows":
+            if self.driver == "lld-link":
+                raise ValueError('the driver `lld-link` needs `platform = "windows"`')
+        elif self.driver not in ("nvcc", "lld-link"):
+            raise ValueError("on Windows, `driver` is `nvcc` or `lld-link`")
+        elif self.cudart == "static":
+            raise ValueError(
+                "on Windows, `cudart` is `shared`, or `none` with NVIDIA's in `inputs`"
+            )
 
 
 class Shared(HostLinked, frozen=True, kw_only=True, tag="shared"):

@@ -28,7 +28,7 @@ def checks_of(target: Target, toolchain: Toolchain | None) -> list[CheckName]:
         present.add(target.expect.fails.check)
     file = _file_name(target)
     linked = isinstance(target.recipe, recipes.HostLinked) or is_shared_library(file)
-    if linked or ("run" in present and not file.endswith(_WINDOWS_SUFFIXES)):
+    if (linked or "run" in present) and not _is_for_windows(target):
         present.add("load")
     fails = expected_failure(target, toolchain)
     reached = _ORDER[: _ORDER.index(fails.check) + 1] if fails else _ORDER
@@ -53,12 +53,23 @@ def check_applicable(target: Target) -> None:
             raise InvalidKey(key, f"is never checked, since the target fails at {fails.stage}")
     runs = expect.run or (fails and fails.stage == "run")
     calls = bool(expect.run and expect.run.call)
-    if runs and isinstance(recipe, recipes.HostLinked) and calls != (recipe.kind == "shared"):
+    if runs and _is_for_windows(target) != bool(expect.run and expect.run.kernel):
+        raise InvalidKey((*at, "run"), "`kernel` is needed for a Windows file, and only for one")
+    if _is_for_windows(target):
+        if expect.load or (fails and fails.stage == "load"):
+            raise InvalidKey((*at, "load" if expect.load else "fails"), "no Windows file is loaded")
+    elif runs and isinstance(recipe, recipes.HostLinked) and calls != (recipe.kind == "shared"):
         raise InvalidKey((*at, "run"), "`call` is needed for a shared library, and only for one")
 
 
 def _written(target: Target, check: CheckName) -> list[str]:
     return [key for key in _KEYS_OF[check] if getattr(target.expect, key) is not None]
+
+
+def _is_for_windows(target: Target) -> bool:
+    if isinstance(target.recipe, recipes.Compiled):
+        return target.recipe.platform == "windows"
+    return _file_name(target).endswith(_WINDOWS_SUFFIXES)
 
 
 def _file_name(target: Target) -> str:

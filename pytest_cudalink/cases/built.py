@@ -81,7 +81,7 @@ class BuiltCase(Mapping[str, Artifact]):
         fill = Placeholders(self.toolchain, self.case.directory, self.environment.variables, plans)
         args = tuple(map(artifact.resolve, fill.words(run.args)))
         env = {key: artifact.resolve(fill.text(value)) for key, value in run.env.items()}
-        return artifact.launch_spec(args, env, run.timeout, run.gpu, run.call)
+        return artifact.launch_spec(args, env, run.timeout, run.gpu, run.call, run.kernel)
 
     def _other_files(self, name: str) -> Iterator[Path]:
         """The case's other objects and libraries: all of them, so a cause never depends on `-k`."""

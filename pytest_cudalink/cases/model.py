@@ -92,8 +92,11 @@ class Run(Model, frozen=True):
     timeout: Seconds = 60
     gpu: bool = True
     call: Text | None = None
+    kernel: Text | None = None
 
     def __post_init__(self) -> None:
+        if self.kernel and (self.call or self.args or not self.gpu):
+            raise ValueError("`kernel` needs the GPU, and takes neither `call` nor `args`")
         for stream, patterns in self.patterns.items():
             check_regexes(f"{stream}-matches", *patterns)
 

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import sys
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
@@ -28,6 +29,7 @@ PROGRAMS_AT_ONCE = 4
 DRIVER = "libcuda.so.1"
 
 _CALL_SCRIPT = Path(__file__).with_name("call_script.py")
+_KERNEL_SCRIPT = Path(__file__).parents[1] / "windows/kernel_script.py"
 _LOADER_SAID = re.compile(r"error while loading shared libraries|symbol lookup error")
 _GPU_STATE = re.compile(
     r"cudaError(MemoryAllocation|DevicesUnavailable|InsufficientDriver|NoDevice|StubLibrary"
@@ -50,6 +52,7 @@ class Launch(msgspec.Struct, frozen=True):
     cuda: str
     archs: tuple[str, ...]
     default_stream_only: bool = False
+    kernel: str | None = None  # of a Windows file, which is read and never executed
 
 
 class Launched(msgspec.Struct, frozen=True):
@@ -92,6 +95,8 @@ class Launcher:
         argv: Sequence[process.Word] = [spec.path, *spec.args]
         if spec.call:
             argv = process.python_script(_CALL_SCRIPT, spec.path, spec.call)
+        elif spec.kernel:
+            argv = [sys.executable, "-P", _KERNEL_SCRIPT, spec.path, spec.kernel]
         machine = {"LD_LIBRARY_PATH": library_path_for(DRIVER, "libpython*", "libstdc++.so.6")}
         if not spec.gpu:
             return self.run(argv, spec.env, machine, spec.timeout)

@@ -1,5 +1,6 @@
 """What a case, a target or a test needs from the toolchain and the machine."""
 
+import os
 import re
 from typing import Literal
 
@@ -22,6 +23,7 @@ class Requires(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     linker: tuple[Literal["bfd", "gold", "lld", "mold"], ...] = ()
     programs: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         _specifiers("cuda", self.cuda)
@@ -53,6 +55,7 @@ class Requires(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             return Unmet(f"needs {' or '.join(self.linker)}, not {toolchain.linker.name}")
         missing = [f"the program {name}" for name in self.programs if not find_program(name)]
         missing += [f"the library {n}" for n in self.libraries if not toolchain.find_library(n)]
+        missing += [f"the variable {name}" for name in self.env if not os.environ.get(name)]
         return Unmet(f"needs {' and '.join(missing)}", installable=True) if missing else None
 
     def enforce(self, toolchain: Toolchain) -> None:

@@ -1,0 +1,1 @@
+"""Cross-building real Windows files on Linux, and launching the device code in them."""
