@@ -11,6 +11,8 @@ import pycxxfilt
 REGISTER_PREFIX = "__cudaRegisterLinkedBinary_"
 FATBIN_PREFIX = "__fatbinwrap_"
 
+_MSVC_WORDS = re.compile(r"\b(class|struct|enum|union|public:|protected:|private:|static|virtual) ")
+
 
 def demangle(name: str) -> str:
     """The C++ spelling of a name, or the name itself where it has none."""
@@ -27,6 +29,19 @@ def matcher(pattern: str) -> Callable[[str], bool]:
     """A test of raw names: an exact C++ signature if `pattern` has a `(`, else a glob."""
     if "(" in pattern:
         signature = pattern.replace(" ", "")
-        return lambda name: demangle(name).replace(" ", "") == signature
+        return lambda name: any(text.replace(" ", "") == signature for text in _spellings(name))
     glob = re.compile(fnmatch.translate(pattern)).match
-    return lambda name: bool(glob(name) or glob(demangle(name)))
+    return lambda name: bool(glob(name)) or any(map(glob, _spellings(name)))
+
+
+def _spellings(name: str) -> tuple[str, ...]:
+    """Demangled; for MSVC's `int __cdecl f(void)` also `f()` and `int f()`, as on Linux."""
+    text = demangle(name)
+    if not (name.startswith("?") or "__cdecl" in text):
+        return (text,)
+    plain = _MSVC_WORDS.sub("", text).replace("(void)", "()")
+    return (
+        text,
+        plain.replace("__cdecl ", ""),
+        plain.partition("__cdecl ")[2].replace("__cdecl ", ""),
+    )
