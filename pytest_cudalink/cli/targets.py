@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from pytest_cudalink.binary import coff
 from pytest_cudalink.binary.damage import ForeignFile, reading
 from pytest_cudalink.diagnose.files import open_file
 from pytest_cudalink.errors import MachineFault, UnreadableFile
@@ -15,6 +16,7 @@ WHEEL_SIZE_LIMIT = 16 * 2**30
 WHEEL_MEMBER_LIMIT = 200_000
 
 _MAGICS = (b"\x7fELF", b"!<ar", b"!<th")
+_WINDOWS_SUFFIXES = (".obj", ".dll", ".exe", ".pyd")  # their magic is too short to go by alone
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
 
 
@@ -42,7 +44,8 @@ def unpack_wheel(wheel: Path, destination: Path) -> None:
                 )
             for member in members:
                 with archive.open(member) as content:
-                    if content.read(4) in _MAGICS[:2]:  # a thin archive would point outside
+                    start = content.read(4)  # a thin archive would point outside
+                    if start in _MAGICS[:2] or _is_for_windows(member.filename, start):
                         archive.extract(member, destination)
     except OSError as error:
         raise MachineFault(f"{wheel}: cannot unpack it: {error.strerror or error}") from None
@@ -52,4 +55,9 @@ def _starts_like_a_binary(path: Path) -> bool:
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):
         return False
     with path.open("rb") as file:
-        return file.read(4) in _MAGICS
+        start = file.read(4)
+    return start in _MAGICS or _is_for_windows(path.name, start)
+
+
+def _is_for_windows(name: str, start: bytes) -> bool:
+    return name.lower().endswith(_WINDOWS_SUFFIXES) and start.startswith(coff.MAGICS)

@@ -13,6 +13,7 @@ from pytest_cudalink.diagnose.latent.dropped_members import dropped_members
 from pytest_cudalink.diagnose.latent.images import missing_images
 from pytest_cudalink.diagnose.latent.second_copies import second_copies
 from pytest_cudalink.diagnose.latent.unresolved import missing_libraries, unresolved_symbols
+from pytest_cudalink.diagnose.latent.windows import windows_hazards
 from pytest_cudalink.diagnose.loader import Process, Search, load
 from pytest_cudalink.diagnose.scene import Judged, Scene
 from pytest_cudalink.toolchain.arch import Arch
@@ -68,6 +69,7 @@ def survey(
     objects = units_of(file for file in together if not file.binary.linked)
     judged += interposition.colliding_device_links(scene, objects)
     judged += second_copies(scene, objects)
+    judged += windows_hazards(scene, units_of(given), arch)
     if arch:
         judged += missing_images(scene, units_of(f for f in given if not f.binary.linked), arch)
     for unit in units_of(given):
