@@ -1,0 +1,5 @@
+#pragma once
+
+#define API __attribute__((visibility("default")))
+
+API int compute();

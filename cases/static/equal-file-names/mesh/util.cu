@@ -1,0 +1,3 @@
+__device__ int two();
+
+__device__ int five() { return two() + 3; }

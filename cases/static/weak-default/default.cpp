@@ -1,0 +1,1 @@
+__attribute__((weak)) int compute() { return 0; }
