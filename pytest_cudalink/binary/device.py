@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from pytest_cudalink.binary.damage import reading
-from pytest_cudalink.binary.elf_sections import SYMTAB, read_sections, section_names
-from pytest_cudalink.binary.elf_symbols import symbol_tables, unpack_symbols
+from pytest_cudalink.binary.damage import part, reading
+from pytest_cudalink.binary.elf_sections import SYMTAB, read_sections, section_names, sections_from
+from pytest_cudalink.binary.elf_symbols import unpack_symbols
 from pytest_cudalink.binary.model import (
     Binary,
     Binding,
@@ -16,6 +16,7 @@ from pytest_cudalink.binary.model import (
     SymbolKind,
 )
 
+_CUBIN_HEAD = 2**20
 _PTX_DECLARATION = re.compile(
     rb"""^(?:\.(?P<linkage>visible|extern|weak|common)\s+)?
     (?: \.(?P<code>entry|func)\s+ (?:\.attribute\(.*?\)\)\s*)? (?:\([^()]*\)\s*)?
@@ -67,15 +68,27 @@ def sample_symbols(fatbin: Fatbin) -> Iterable[Symbol]:
 
 
 def image_symbols(image: Image) -> Iterable[Symbol]:
-    code = None if image.kind == "lto" else image.unpack()
-    if code is None:
-        return ()
-    return _cubin_symbols(memoryview(code)) if image.kind == "sass" else _ptx_symbols(code)
+    if image.kind == "sass":
+        return _cubin_symbols(image)
+    return _ptx_symbols(image.unpack() or b"") if image.kind == "ptx" else ()
 
 
-def _cubin_symbols(cubin: memoryview) -> list[Symbol]:
-    tables = symbol_tables(cubin, read_sections(cubin), SYMTAB)
-    return [symbol for table in tables for symbol in unpack_symbols(*table, device=True)]
+def _cubin_symbols(image: Image) -> list[Symbol]:
+    """The symbols are near the start and the section table at the end: the rest is not kept."""
+    head = image.read(slice(0, _CUBIN_HEAD if image.streams else image.size))
+    if head is None:
+        return []
+
+    def read(offset: int, size: int) -> memoryview:
+        if offset + size <= len(head):
+            return part(memoryview(head), offset, size)
+        return part(memoryview(image.read(slice(offset, offset + size)) or b""), 0, size)
+
+    sections = sections_from(read)
+    for table in (section for section in sections if section.type == SYMTAB):
+        strings = bytes(read(sections[table.link].offset, sections[table.link].size))
+        return unpack_symbols(read(table.offset, table.size), strings, device=True)
+    return []
 
 
 def _ptx_symbols(ptx: bytes) -> list[Symbol]:

@@ -1,6 +1,8 @@
 """ELF section tables, unpacked in bulk: an archive can have a million sections."""
 
 import struct
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from pytest_cudalink.binary.damage import part
@@ -27,10 +29,15 @@ class Section(NamedTuple):
 
 
 def read_sections(data: memoryview) -> list[Section]:
-    offset, count, _ = _TABLE.unpack_from(data)
+    return sections_from(partial(part, data))
+
+
+def sections_from(read: Callable[[int, int], memoryview]) -> list[Section]:
+    """The same from a function of an offset and a size, for a file that is not all in memory."""
+    offset, count, _ = _TABLE.unpack(read(0, _TABLE.size))
     if offset and not count:  # past 65,279 sections, the first one holds the count
-        count = Section._make(_ENTRY.unpack_from(data, offset)).size
-    return list(map(Section._make, _ENTRY.iter_unpack(part(data, offset, count * _ENTRY.size))))
+        count = Section._make(_ENTRY.unpack(read(offset, _ENTRY.size))).size
+    return list(map(Section._make, _ENTRY.iter_unpack(read(offset, count * _ENTRY.size))))
 
 
 def section_names(data: memoryview, sections: list[Section]) -> list[str]:

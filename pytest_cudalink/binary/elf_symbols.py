@@ -4,8 +4,10 @@ pyelftools builds an object for each entry, which is 40 times slower, and drops 
 `st_other` that marks a kernel.
 """
 
+import re
 import struct
 from collections.abc import Iterator
+from functools import cache
 
 from pytest_cudalink.binary.elf_sections import Section, string_at
 from pytest_cudalink.binary.model import Binding, Symbol, SymbolKind
@@ -25,6 +27,7 @@ _SECTION_OR_FILE = (3, _FILE)
 _INTERNAL_OR_HIDDEN = (1, 2)
 _CUDA_KERNEL = 0x10
 _CUDA_SHARED_MEMORY = 0x40
+_TOOLS_OWN = re.compile(r"[.$]|(_param|__U[DF]T(_[A-Z]+)?)$")  # in cubins, and in no source
 
 
 def symbol_tables(
@@ -44,26 +47,34 @@ def source_names(table: memoryview, strings: bytes) -> list[str]:
 
 def unpack_symbols(table: memoryview, strings: bytes, *, device: bool = False) -> list[Symbol]:
     """The named entries of a 64-bit little-endian table, without their version suffixes."""
-    symbols = []
-    for offset, info, other, section, _, size in ENTRY.iter_unpack(table):
-        if not offset or info & 0xF in _SECTION_OR_FILE:
-            continue
-        name = string_at(strings, offset)
-        kind = _KINDS.get(info & 0xF, "other")
-        if device:
-            dynamic_shared_memory = not section and other & 0xE0 == _CUDA_SHARED_MEMORY
-            if dynamic_shared_memory or name.startswith((".", "$")):
-                continue
-            if other & _CUDA_KERNEL:
-                kind = "kernel"
-        symbols.append(
-            Symbol(
-                name.partition("@")[0],
-                section != 0,
-                _BINDINGS.get(info >> 4, "global"),
-                other & 3 in _INTERNAL_OR_HIDDEN,
-                kind,
-                size,
-            )
-        )
-    return symbols
+    text = strings.replace(b"@", b"\0").decode("latin-1")  # one character for each byte
+    traits = _device_traits if device else _host_traits
+    make, end_of = tuple.__new__, text.index  # this loop is most of the time spent on a big file
+    symbols = [
+        make(Symbol, (text[start : end_of("\0", start)], *known, size))
+        for start, info, other, section, _, size in ENTRY.iter_unpack(table)
+        if start and (known := traits(info, other, section != 0))
+    ]
+    if not strings.isascii():
+        symbols = [s._replace(name=string_at(s.name.encode("latin-1") + b"\0", 0)) for s in symbols]
+    return [s for s in symbols if not _TOOLS_OWN.match(s.name)] if device else symbols
+
+
+_Traits = tuple[bool, Binding, bool, SymbolKind]
+
+
+@cache
+def _host_traits(info: int, other: int, defined: bool) -> _Traits | None:
+    if info & 0xF in _SECTION_OR_FILE:
+        return None
+    binding, kind = _BINDINGS.get(info >> 4, "global"), _KINDS.get(info & 0xF, "other")
+    return defined, binding, other & 3 in _INTERNAL_OR_HIDDEN, kind
+
+
+@cache
+def _device_traits(info: int, other: int, defined: bool) -> _Traits | None:
+    traits = _host_traits(info, other, defined)
+    is_dynamic_shared_memory = not defined and other & 0xE0 == _CUDA_SHARED_MEMORY
+    if not traits or is_dynamic_shared_memory:
+        return None
+    return (*traits[:3], "kernel") if other & _CUDA_KERNEL else traits

@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -62,11 +62,12 @@ def read_fatbins(data: memoryview, relocatable: bool, label: str) -> list[Fatbin
                     f"{label}: device code unpacks past the limit of {IMAGE_LIMIT >> 30} GiB"
                     f" an image and {SECTION_LIMIT >> 30} GiB in all"
                 )
-            unpack = partial(_unpack, payload[: entry.packed_size or None], entry, label)
-            for each, piece in _pieces(entry, header):
-                if each.kind in _KINDS:
-                    read = partial(_piece, unpack, piece)
-                    images.append(Image(_KINDS[each.kind], each.architecture, relocatable, read))
+            payload = payload[: entry.packed_size or None]
+            streams = not entry.flags & _LZ4
+            for each, start, size in _pieces(entry, header):
+                if kind := _KINDS.get(each.kind):
+                    read = partial(_read, payload, entry, label, start)
+                    images.append(Image(kind, each.architecture, relocatable, read, size, streams))
         fatbins.append(images)
     return fatbins
 
@@ -81,14 +82,14 @@ def _containers(data: memoryview) -> Iterator[memoryview]:
         offset += header + size
 
 
-def _pieces(entry: _Entry, header: memoryview) -> Iterator[tuple[_Entry, slice]]:
-    """The images of an entry, and where each lies in its unpacked payload.
+def _pieces(entry: _Entry, header: memoryview) -> Iterator[tuple[_Entry, int, int]]:
+    """The images of an entry, each with its offset and size in the unpacked payload.
 
     `nvcc --concat` packs several of one kind together. Their headers follow the entry's own, each
     with its offset in the place of its size, so the next is known only by its first bytes.
     """
     if entry.kind != _CONCATENATED:
-        yield entry, slice(None)
+        yield entry, 0, entry.plain_size if entry.flags & (_LZ4 | _ZSTD) else entry.padded_size
         return
     (count,) = _CONCATENATED_COUNT.unpack_from(header)
     headers = bytes(header[_CONCATENATED_COUNT.size :])
@@ -96,28 +97,32 @@ def _pieces(entry: _Entry, header: memoryview) -> Iterator[tuple[_Entry, slice]]
     for _ in range(count):
         position = headers.index(headers[:4] + struct.pack("<I", start), position)
         inner = _Entry._make(_ENTRY.unpack_from(headers, position))
-        yield inner, slice(start, start + inner.padded_size)
+        yield inner, start, inner.padded_size
         position += _ENTRY.size
         start += inner.padded_size
 
 
-def _piece(unpack: Callable[[], bytes | None], piece: slice) -> bytes | None:
-    whole = unpack()
-    return whole and whole[piece]
-
-
-def _unpack(payload: memoryview, entry: _Entry, label: str) -> bytes | None:
-    flags, size = entry.flags, entry.plain_size
-    if flags & _OPAQUE:
+def _read(payload: memoryview, entry: _Entry, label: str, base: int, wanted: slice) -> bytes | None:
+    start = base + wanted.start
+    stop = min(base + wanted.stop, entry.plain_size or entry.padded_size)
+    if entry.flags & _OPAQUE:
         return None
-    if flags & _ZSTD:
+    if start >= stop:
+        return b""
+    if entry.flags & _ZSTD:
         import zstandard
 
         with reading(label, zstandard.ZstdError):
-            return zstandard.ZstdDecompressor().stream_reader(payload).read(size)
-    if flags & _LZ4:
-        import lz4.block
+            stream = zstandard.ZstdDecompressor().stream_reader(payload)
+            stream.seek(start)  # unpacks through a small buffer, so a huge image takes no memory
+            return stream.read(stop - start)
+    if entry.flags & _LZ4:
+        return _unpack_lz4(payload, entry.plain_size, label)[start:stop]
+    return bytes(payload[start:stop])
 
-        with reading(label, lz4.block.LZ4BlockError):
-            return bytes(lz4.block.decompress(payload, uncompressed_size=size))
-    return bytes(payload)
+
+def _unpack_lz4(payload: memoryview, size: int, label: str) -> bytes:
+    import lz4.block
+
+    with reading(label, lz4.block.LZ4BlockError):
+        return bytes(lz4.block.decompress(payload, uncompressed_size=size))

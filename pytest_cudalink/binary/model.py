@@ -33,12 +33,20 @@ class Symbol(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """Device code for one architecture. `unpack` gives None where NVIDIA keeps it opaque."""
+    """Device code for one architecture.
+
+    `read` gives a part of the unpacked code, or None where NVIDIA keeps it opaque.
+    """
 
     kind: ImageKind
     arch: str
     relocatable: bool
-    unpack: Callable[[], bytes | None] = field(repr=False)
+    read: Callable[[slice], bytes | None] = field(repr=False)
+    size: int
+    streams: bool = True  # whether a part costs less memory than the whole
+
+    def unpack(self) -> bytes | None:
+        return self.read(slice(0, self.size))
 
 
 Fatbin = Sequence[Image]

@@ -7,7 +7,7 @@ import stat
 import struct
 from pathlib import Path
 
-from pytest_cudalink.binary import archive, fatbin
+from pytest_cudalink.binary import archive, coff, fatbin
 from pytest_cudalink.binary.damage import ForeignFile, deferred, reading
 from pytest_cudalink.binary.elf import read_elf
 from pytest_cudalink.binary.model import Binary, Image, ImageKind
@@ -38,6 +38,8 @@ def parse_binary(data: memoryview, path: Path, member: str | None = None, depth:
                 return read_elf(data, path, member, label)
             arch = (flags >> 8 if abi >= 8 else flags) & 0xFF
             return _bare_image(data, path, member, "sass", f"sm_{arch}", elf_type == 1)
+        if bytes(data[:4]).startswith(coff.MAGICS):
+            return coff.read_coff(data, path, member, label)
         if data[:4] == fatbin.MAGIC:
             read = deferred(label, lambda: fatbin.read_fatbins(data, False, label))
             return Binary(path, "device-code", "cuda", member, read_fatbins=read)
@@ -64,7 +66,7 @@ def _read_archive(data: memoryview, path: Path, member: str | None, depth: int) 
         raise UnreadableFile(f"{path}: archives nest past the limit of {NESTING_LIMIT}")
     members: list[Binary] = []
     for name, body in archive.iter_members(data):
-        content = _load(path.parent / name) if body is None else body
+        content = _load_thin_member(path, name) if body is None else body
         try:
             members += parse_binary(content, path, name, depth + 1).units
         except ForeignFile:  # archives may hold anything, such as LLVM bitcode
@@ -73,8 +75,15 @@ def _read_archive(data: memoryview, path: Path, member: str | None, depth: int) 
     return Binary(path, "archive", "ar", member, members=members, thin=thin)
 
 
+def _load_thin_member(archive_path: Path, name: str) -> memoryview:
+    try:
+        return _load(archive_path.parent / name)
+    except UnreadableFile as error:
+        raise UnreadableFile(f"{archive_path}: a thin archive that needs {error}") from None
+
+
 def _bare_image(
     data: memoryview, path: Path, member: str | None, kind: ImageKind, arch: str, relocatable: bool
 ) -> Binary:
-    image = Image(kind, arch, relocatable, data.tobytes)
+    image = Image(kind, arch, relocatable, lambda wanted: bytes(data[wanted]), len(data))
     return Binary(path, "device-code", "cuda", member, read_fatbins=lambda: [[image]])

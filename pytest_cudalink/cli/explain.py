@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
             return report([], ["The log's text shows no failure."], as_json=args.json)
         return report(diagnose_failure([], text, cwd), [_FROM_LOG], as_json=args.json)
 
-    env = process.tool_environment()
+    env = _english_environment()
     done = _run_showing_commands(argv, env, args.timeout)
     if not shows_failure(done.output, exited_ok=done.ok):
         note = "The command succeeded. To find what may still fail: cudalink check FILE"
@@ -91,6 +91,14 @@ def _read_log(name: str) -> str:
     if "\0" in text or not text.strip():
         raise UnreadableFile(f"{name}: not a log: it is empty, or not text")
     return text
+
+
+def _english_environment() -> dict[str, str]:
+    """Only the language of messages changes: the command may depend on the rest of the locale."""
+    env = {**os.environ, "LC_MESSAGES": "C", "LANGUAGE": ""}
+    if everything := env.pop("LC_ALL", None):
+        env |= {"LANG": everything, "LC_CTYPE": everything}
+    return env
 
 
 def _run_showing_commands(

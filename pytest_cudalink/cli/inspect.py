@@ -1,7 +1,9 @@
 """`cudalink inspect`: what a binary holds."""
 
 import argparse
+import gc
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from pytest_cudalink.binary.device import architectures, device_symbols, kernel_names
@@ -26,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     arch = str(Arch.parse(args.arch)) if args.arch else None
+    gc.set_threshold(1_000_000)  # tables of plain tuples hold no cycles to collect
     binaries = [read_binary(path) for path in args.paths]
     lists_symbols = args.symbols or args.device_symbols
     if args.json:
@@ -96,11 +99,15 @@ def _described(symbols: Iterable[Symbol]) -> list[dict[str, object]]:
 
 
 def _listing(symbols: Iterable[Symbol], raw: bool) -> list[str]:
+    """Each distinct symbol once."""
     spell = str if raw else demangle
-    return [
-        f"  {kind if defined else 'undefined':<10}{'hidden' if hidden else binding:<7}{spell(name)}"
-        for name, defined, binding, hidden, kind in dict.fromkeys(s[:5] for s in symbols)
-    ]
+    return list(dict.fromkeys([_columns(s[1:5]) + spell(s[0]) for s in dict.fromkeys(symbols)]))
+
+
+@cache
+def _columns(traits: tuple[bool, str, bool, str]) -> str:
+    defined, binding, hidden, kind = traits
+    return f"  {kind if defined else 'undefined':<10}{'hidden' if hidden else binding:<7}"
 
 
 def _kind(binary: Binary) -> str:

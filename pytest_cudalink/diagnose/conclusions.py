@@ -7,7 +7,7 @@ from pathlib import Path
 from pytest_cudalink.diagnose.catalog import CATALOG
 from pytest_cudalink.diagnose.finding import Cause, Finding, Fix
 from pytest_cudalink.diagnose.rules.index import RULES
-from pytest_cudalink.diagnose.rules.wording import who_needs
+from pytest_cudalink.diagnose.rules.unknown import unknown
 from pytest_cudalink.diagnose.scene import Judged, Scene, Verdict
 from pytest_cudalink.diagnose.spelling import raw_name
 from pytest_cudalink.diagnose.symptoms import Symptom
@@ -20,11 +20,11 @@ _ABOUT_SYMBOLS = (
 )
 # These explain other complaints of the same run, or are what is left when nothing else does.
 _RANKS: dict[Cause, int] = {
-    "toolkit-mismatch": -3,
-    "library-not-found": -2,
-    "duplicate-device-link": -2,
-    "stale-device-link": -2,
-    "missing-device-link": -1,
+    "toolkit-mismatch": -4,
+    "library-not-found": -3,
+    "duplicate-device-link": -3,
+    "stale-device-link": -3,
+    "missing-device-link": -2,
     "missing-cudart": -1,
     "missing-pic": 1,
     "undefined-symbol": 2,
@@ -63,19 +63,7 @@ def _verdict(symptom: Symptom, scene: Scene) -> Verdict:
     for rule in RULES[symptom.kind]:
         if verdict := rule(symptom, scene):
             return verdict
-    if symptom.kind.endswith("undefined") and not scene.complete:
-        evidence = f"{who_needs(symptom, scene)}. Only the link's files can tell why it is missing."
-        return Verdict("unknown", evidence, advice=_CANDIDATES[symptom.kind])
-    return Verdict("unknown", symptom.line, advice=_CANDIDATES.get(symptom.kind, ""))
-
-
-_CANDIDATES = {
-    "unreadable-input": "It may be thin-archive, or an input that is missing or damaged.",
-    "undefined": "It may be link-order, missing-extern-c, abi-mismatch, hidden-symbol,"
-    " missing-instantiation, static-template-stub or undefined-symbol.",
-    "device-undefined": "It may be missing-device-input, missing-rdc, arch-mismatch,"
-    " device-code-in-shared-library, missing-instantiation or undefined-symbol.",
-}
+    return unknown(symptom, scene)
 
 
 def _finding(group: Sequence[Judged], scene: Scene, origin: Path) -> Finding:
@@ -85,7 +73,7 @@ def _finding(group: Sequence[Judged], scene: Scene, origin: Path) -> Finding:
     if (rest := len(evidence) - _EVIDENCE_LINES) > 0:
         evidence[_EVIDENCE_LINES:] = [f"And {rest} more like these."]
     files = [scene.label(unit) for verdict in verdicts for unit in verdict.culprits]
-    files += [file for symptom in symptoms for file in symptom.files]
+    files += [file.removeprefix("./") for symptom in symptoms for file in symptom.files]
     symbols = (s.subject for s in symptoms if s.kind in _ABOUT_SYMBOLS and s.subject)
     return Finding(
         verdicts[0].cause,

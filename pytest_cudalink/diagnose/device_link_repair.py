@@ -1,10 +1,9 @@
 """The fix for a missing, doubled or stale device link: exactly one, over everything."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from typing import NamedTuple
 
-from pytest_cudalink.diagnose.command_line import Input
-from pytest_cudalink.diagnose.files import Unit, readable, units_of
+from pytest_cudalink.diagnose.files import Unit
 from pytest_cudalink.diagnose.finding import Fix
 from pytest_cudalink.diagnose.repairs import (
     arch_words,
@@ -19,53 +18,79 @@ from pytest_cudalink.diagnose.scene import Scene
 _NO_DEVICE_LINK = ("-nodlink", "--no-device-link")
 
 
+class _Removal(NamedTuple):
+    """What takes the old device links off a line. `renamed` maps archives to their new copies."""
+
+    commands: list[list[str]]
+    drop: list[range]
+    insert: list[tuple[int, list[str]]]
+    renamed: dict[str, str]
+
+
 def link_device_code_once(scene: Scene, culprits: Sequence[Unit]) -> Fix | None:
     line = scene.command
-    if line is None or line.mode != "link" or any(unit.binary.linked for unit in culprits):
+    if line is None or any(unit.binary.linked for unit in culprits):
         return _device_link_for_library(scene, culprits)
-    if not scene.complete:
+    old = _remove_device_links(scene)
+    units = [
+        unit
+        for unit in scene.own_units
+        if unit.modules - unit.linked_modules and not unit.binary.linked
+    ]
+    if not units:
         return None
-    old_links = [i for i in line.inputs if (units := _units(i)) and all(map(_is_link, units))]
-    drop = [item.span for item in old_links]
     if line.driver == "nvcc":
-        drop += [option.span for option in line.options if option.name in _NO_DEVICE_LINK]
-        return show_to_nvlink(scene, [u for u in scene.own_units if u.modules], drop)
-    inputs = [i for i in line.inputs if any(u.modules and not u.binary.linked for u in _units(i))]
-    if not inputs:
-        return None
-    units = [unit for item in inputs for unit in _units(item) if unit.modules]
+        refusals = [option.span for option in line.options if option.name in _NO_DEVICE_LINK]
+        moved, files = _kept_from_nvlink(scene, units)
+        command = edited(line, drop=[*old.drop, *refusals, *moved], insert=old.insert)
+        command += [old.renamed.get(file, file) for file in files]
+        return relink("", *old.commands, command) if tuple(command) != line.argv else None
     dlink = unused_name(scene, "dlink", ".o")
-    device_link = _device_link(scene, units, dlink)
-    before = min(item.span.start for item in inputs)
-    host_link = edited(line, drop=drop, insert=[(before, [dlink])])
-    return relink("", device_link, host_link)
+    device_link = [old.renamed.get(word, word) for word in _device_link(scene, units, dlink)]
+    first = min(item.span.start for unit in units for item in scene.inputs_of(unit))
+    host_link = edited(line, drop=old.drop, insert=[(first, [dlink]), *old.insert])
+    return relink("", *old.commands, device_link, host_link)
 
 
-def show_to_nvlink(scene: Scene, units: Sequence[Unit], drop: Sequence[range] = ()) -> Fix | None:
+def _remove_device_links(scene: Scene) -> _Removal:
+    """nvlink skips the modules that a device link among its inputs covers, so none may stay."""
+    removal = _Removal([], [], [], {})
+    for file in scene.files:
+        links = [unit for unit in file.units if _is_link(unit)]
+        spans = [item.span for unit in links[:1] for item in scene.inputs_of(unit)]
+        removal.drop.extend(spans)
+        if links and len(links) < len(file.units):
+            archive, copy = scene.show(file.path), unused_name(scene, f"{file.path.stem}_rdc", ".a")
+            members = [str(unit.binary.member) for unit in links]
+            removal.commands.extend([["cp", archive, copy], ["ar", "ds", copy, *members]])
+            removal.insert.extend((span.start, [copy]) for span in spans)
+            removal.renamed[archive] = copy
+    return removal
+
+
+def show_to_nvlink(scene: Scene, units: Sequence[Unit]) -> Fix | None:
     """Name by path the files that an nvcc line passes to the host linker alone."""
-    if not (line := scene.command):
-        return None
-    hidden = [u for u in units if not u.binary.linked and not _reaches_nvlink(scene, u)]
-    # An object must be named once. An archive can stay where it is, under its linker options.
-    moved = [i.span for u in hidden if not u.binary.member for i in scene.inputs_of(u)]
-    if not hidden and not drop:
-        return None
-    return relink("", [*edited(line, drop=[*drop, *moved]), *files_of(scene, hidden)])
+    moved, files = _kept_from_nvlink(scene, units)
+    return relink("", [*edited(scene.command, drop=moved), *files]) if scene.command else None
 
 
-def _reaches_nvlink(scene: Scene, unit: Unit) -> bool:
-    return any(item.device_path for item in scene.inputs_of(unit))
+def _kept_from_nvlink(scene: Scene, units: Sequence[Unit]) -> tuple[list[range], list[str]]:
+    """The words to remove, and those to add. A whole archive stays, and goes to nvlink apart."""
+    drop: list[range] = []
+    words = []
+    for unit in {unit.path: unit for unit in units if not scene.reaches_nvlink(unit)}.values():
+        items = scene.inputs_of(unit)
+        drop += [] if unit.binary.member else [item.span for item in items]
+        whole = unit.binary.member and any(item.whole_archive for item in items)
+        words += ["-Xnvlink"] * bool(whole) + [scene.show(unit.path)]
+    return drop, words
 
 
 def _device_link_for_library(scene: Scene, culprits: Sequence[Unit]) -> Fix | None:
     """The library's own link line is not known, but its objects may lie beside it."""
     unlinked = {module for unit in culprits for module in unit.modules - unit.linked_modules}
-    objects = []
-    for unit in scene.nearby if unlinked else ():
-        if unit.modules & unlinked and not unit.binary.linked:
-            objects.append(unit)
-            unlinked -= unit.modules
-    if unlinked or not objects:
+    objects = scene.objects_holding(unlinked) if unlinked else []
+    if not objects:
         return None
     dlink = unused_name(scene, "dlink", ".o")
     fix = relink("", _device_link(scene, objects, dlink))
@@ -75,15 +100,9 @@ def _device_link_for_library(scene: Scene, culprits: Sequence[Unit]) -> Fix | No
 
 def _device_link(scene: Scene, units: Sequence[Unit], output: str) -> list[str]:
     lto = ["-dlto"] if any(kind == "lto" for unit in units for kind, _ in unit.images) else []
-    files = [file for file in files_of(scene, units) if Path(file).name != "libcudadevrt.a"]
-    own = [unit for unit in units if unit.path.name != "libcudadevrt.a"]
-    options = [*arch_words(scene, own), *lto, "-Xcompiler", "-fPIC"]
-    return [*nvcc_of(scene), *options, "-dlink", *files, "-o", output]
-
-
-def _units(item: Input) -> list[Unit]:
-    return units_of(readable([item.path]))
+    options = [*arch_words(scene, units), *lto, "-Xcompiler", "-fPIC"]
+    return [*nvcc_of(scene), *options, "-dlink", *files_of(scene, units), "-o", output]
 
 
 def _is_link(unit: Unit) -> bool:
-    return bool(unit.linked_modules) and not unit.modules
+    return bool(unit.linked_modules) and not unit.modules and not unit.binary.linked

@@ -15,11 +15,12 @@ from pytest_cudalink.diagnose.finding import Finding, Stage
 from pytest_cudalink.diagnose.loader import Process, Search, load
 from pytest_cudalink.diagnose.log_text import clean_lines
 from pytest_cudalink.diagnose.options import without_launchers
-from pytest_cudalink.diagnose.scene import Scene, Verdict
+from pytest_cudalink.diagnose.rules.unknown import unknown
+from pytest_cudalink.diagnose.scene import Scene
 from pytest_cudalink.diagnose.sources import compile_sources
 from pytest_cudalink.diagnose.symptoms import Symptom, read_symptoms
 
-_ERROR = re.compile(r"\b(error|fatal|Error|ERROR)\b\s*(:|at\b|in\b|[A-Z]+\d)|\w+Error: ")
+_ERROR = re.compile(r"\b(error|fatal|Error|ERROR)\b\s*(:|at\b|in\b|[A-Z]+\d)|\w+Error: |CUDA error")
 _CONFIGURE_FAILED = re.compile(r"^CMake Error|Configuring incomplete|meson\.build:\d+:\d+: ERROR")
 _STAGE_SIGNS: dict[Stage, re.Pattern[str]] = {
     "device-link": re.compile(r"^nvlink (error|fatal)"),
@@ -48,11 +49,11 @@ def diagnose_failure(
     """
     lines = clean_lines(output)
     symptoms = read_symptoms(lines)
-    errors = [index for index, line in enumerate(lines) if _ERROR.search(line)]
     step = Step(argv, cwd)
     command = parse_command(argv, cwd, library_dirs, env)
     if command is None:
-        first = lines.index(symptoms[0].line) if symptoms else next(iter(errors), len(lines))
+        errors = (index for index, line in enumerate(lines) if _ERROR.search(line))
+        first = lines.index(symptoms[0].line) if symptoms else next(errors, len(lines))
         step = failing_step(lines, first, build_directory(argv, cwd)) or step
         command = parse_command(step.argv, step.cwd, library_dirs, env)
 
@@ -66,9 +67,10 @@ def diagnose_failure(
     configuring = any(map(_CONFIGURE_FAILED.search, lines))
     judged = judge(scene)
     if not judged:
-        evidence = "\n".join(lines[index] for index in errors[:3]) or "\n".join(lines[-3:])
-        symptom = Symptom("unreadable-input", _stage(lines, argv, command), "")
-        judged = [(symptom, Verdict("unknown", evidence or "The command printed nothing."))]
+        telling = [line for line in lines if _is_error(line)][:3] or lines[-3:]
+        said = "\n".join(telling) or "The command printed nothing."
+        symptom = Symptom("other", _stage(lines, argv, command), said)
+        judged = [(symptom, unknown(symptom, scene))]
     if configuring:
         judged = [(symptom._replace(stage="configure"), verdict) for symptom, verdict in judged]
     return findings_of(judged, scene, cwd)
@@ -113,6 +115,10 @@ def _failed_process(
         if root.binary.linked and (needs_it or first.subject in process.missing):
             return process
     return None
+
+
+def _is_error(line: str) -> bool:
+    return bool(_ERROR.search(line) or _STAGE_SIGNS["host-link"].search(line))
 
 
 def _stage(lines: Sequence[str], argv: Sequence[str], command: CommandLine | None) -> Stage:

@@ -30,7 +30,7 @@ def clean_lines(output: str) -> list[str]:
         text = _PROJECT_SUFFIX.sub("", line)
         is_message = bool(_MSVC_MESSAGE.search(text))
         if continues and text and not is_message and not _starts_a_message(text):
-            lines[-1] += ("" if _splits_a_name(lines[-1], raw) else " ") + text
+            lines[-1] += ("" if _splits_a_name(lines[-1], text) else " ") + text
         elif text:
             lines.append(text)
             continues = is_message
@@ -45,4 +45,4 @@ def _starts_a_message(text: str) -> bool:
 def _splits_a_name(before: str, after: str) -> bool:
     """Consoles wrap at a fixed width, even inside a name; people and mailers wrap at spaces."""
     last_word = before.rpartition(" ")[2]
-    return bool(re.match(r"\S*[\d_@]", after.lstrip()) and re.match(r"\(?(__|\?)[^)]*$", last_word))
+    return bool(re.match(r"\S*[\d_@]", after) and re.match(r"\(?(__|\?)[^)]*$", last_word))

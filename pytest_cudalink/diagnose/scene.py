@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_cudalink.diagnose.command_line import CommandLine, Input
-from pytest_cudalink.diagnose.files import File, Unit, binaries_in, readable, units_of
+from pytest_cudalink.diagnose.files import File, Unit, binaries_in, open_file, readable, units_of
 from pytest_cudalink.diagnose.finding import Cause, Fix
 from pytest_cudalink.diagnose.loader import Process
 from pytest_cudalink.diagnose.symptoms import Symptom
+from pytest_cudalink.errors import UnreadableFile
 
 
 @dataclass(eq=False)
@@ -53,14 +54,24 @@ class Scene:
         """Whether every input can be read, so that the lack of a definition means something."""
         if not self.command:
             return self.process is not None
-        read = {os.path.realpath(file.path) for file in self.files}
-        paths = [item.path for item in self.inputs if item.path or not item.looked_for]
-        paths += [self.cwd / source for source in self.command.sources]
         return (
             bool(self.files)
-            and all(p and (os.path.realpath(p) in read or _is_linker_script(p)) for p in paths)
+            and all(item.path or item.looked_for for item in self.inputs)
+            and len(self.compiled) == len(self.command.sources)
+            and not self.damage
             and not any(unit.binary.foreign for unit in self.own_units)
         )
+
+    @cached_property
+    def damage(self) -> list[str]:
+        """What is wrong with the inputs that cannot be read."""
+        problems = []
+        for path in (item.path for item in self.inputs if item.path):
+            try:
+                open_file(path)
+            except UnreadableFile as error:
+                problems += [] if _is_linker_script(path) else [str(error)]
+        return problems
 
     @cached_property
     def device_units(self) -> list[Unit]:
@@ -89,6 +100,17 @@ class Scene:
             if unit.binary.kind != "executable"
             and (self.process or not (sources - _STARTUP_SOURCES).intersection(unit.sources))
         ]
+
+    def objects_holding(self, modules: set[str]) -> list[Unit]:
+        """The objects and members nearby that make up these modules: all of them, or none."""
+        found = []
+        for unit in sorted(
+            units_of(readable(self.nearby_paths)), key=lambda u: not u.binary.member
+        ):
+            if not unit.binary.linked and unit.modules & modules:
+                found.append(unit)
+                modules = modules - unit.modules
+        return [] if modules else found
 
     @cached_property
     def own_units(self) -> list[Unit]:
@@ -126,6 +148,13 @@ class Scene:
     def inputs_of(self, unit: Unit) -> list[Input]:
         """The places on the line that name the unit's file."""
         return [item for item in self.inputs if item.path and item.path.samefile(unit.path)]
+
+    def reaches_nvlink(self, unit: Unit) -> bool:
+        return os.path.realpath(unit.path) in self._device_paths
+
+    @cached_property
+    def _device_paths(self) -> set[str]:
+        return set(map(os.path.realpath, {unit.path for unit in self.device_units}))
 
     def show(self, path: Path) -> str:
         """The path as it would be typed in the command's directory."""

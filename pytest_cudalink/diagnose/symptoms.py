@@ -27,6 +27,7 @@ Kind = Literal[
     "mixed-runtimes",
     "unreadable-input",
     "no-image",
+    "other",
     "latent",  # no tool has complained yet
 ]
 
@@ -260,7 +261,8 @@ _MSVC_SYMBOL_SHAPES = (
     r"\((\?[^\s()]+)\)",
     r"\b(_\w+|\w+_\w*|[a-z]+[A-Z]\w*)\b(?!\.(?:obj|lib))",
     r"[\"'\u201e\u00ab]\s*(\w+)\s*[\"'\u00bb]",
-    r"(?i)(?:symbol|symbole externe|esterno|externo|символ|符号|符號|シンボル|기호)\s*([a-z]\w*)",
+    r"(?i)(?:symbol|sembol|résolu|esterno|externo|resolvido|zewnętrzny|символ|符号|符號|シンボル)"
+    r"[ :]+([a-z]\w*)(?=[\s,\uff0c]|$)",
 )
 _MSVC_FILE_SHAPES = (r"[\"'\u201e\u00ab]\s*([^\"']+\.(?:lib|obj))", r"(\S+\.(?:lib|obj))")
 
@@ -272,7 +274,9 @@ def _msvc_symptom(line: str) -> Symptom | None:
     kind, text = _MSVC_KINDS[found[1]], found[2]
     if kind == "mixed-runtimes":
         return Symptom(kind, "host-link", line)
-    shapes = _MSVC_FILE_SHAPES if kind == "no-library" else _MSVC_SYMBOL_SHAPES
+    shapes: Sequence[str] = _MSVC_FILE_SHAPES if kind == "no-library" else _MSVC_SYMBOL_SHAPES
+    if kind == "duplicate":
+        shapes = (*shapes, r"^\s*([a-z]\w*) ")
     matches = [match for shape in shapes if (match := re.search(shape, text, re.ASCII))]
     if not matches:
         return None

@@ -63,23 +63,26 @@ def try_fix(
     runner = _Runner(cwd, directory.absolute(), process.tool_environment(env), nvcc)
     done: list[str] = []
     commands, text = fix.commands, fix.text
-    for _ in range(_ROUNDS if fix.link_only and commands else 0):
-        *preparations, link = commands
-        if any(runner.run(command) for command in preparations):
-            break
-        done += preparations
-        if not (failure := runner.run(link)):
-            verified = Fix(text, tuple(map(runner.restore, [*done, link])), True, True)
+    if not (fix.link_only and commands):
+        return Trial(finding)
+    for _ in range(_ROUNDS):
+        failures = ((index, runner.run(command)) for index, command in enumerate(commands))
+        index, failure = next(((i, output) for i, output in failures if output), (0, None))
+        if not failure:
+            verified = Fix(text, tuple(map(runner.restore, [*done, *commands])), True, True)
             return Trial(replace(finding, fix=verified), runner.last_output)
-        further = diagnose_failure(
-            runner.substituted(link), failure, runner.cwd, env=env, library_dirs=library_dirs
-        )[0]
-        if not further.fix.link_only or further.fix.commands == commands:
+        argv = runner.substituted(commands[index])
+        further = diagnose_failure(argv, failure, runner.cwd, env=env, library_dirs=library_dirs)[0]
+        obstacle = f"{further.cause}: {further.message.splitlines()[0]}"
+        obstacle = obstacle.replace(f"{directory.absolute()}/", "")
+        if not further.fix.link_only or commands[index] in further.fix.commands:
             break
-        commands = further.fix.commands
+        done += commands[:index]
+        commands = (*further.fix.commands, *commands[index + 1 :])
         if further.cause != finding.cause:
-            text += f"\nThe commands also mend {further.cause}: {further.message.splitlines()[0]}"
-    return Trial(finding)
+            text += f"\nThe commands also mend {obstacle}"
+    note = f"\nThe commands were tried, and are not enough. Next comes {obstacle}"
+    return Trial(replace(finding, fix=replace(fix, text=fix.text + note)))
 
 
 class _Runner:
@@ -122,8 +125,9 @@ class _Runner:
         return shlex.join(names.get(word, word) for word in shlex.split(command))
 
     def _redirected(self, argv: list[str]) -> list[str]:
-        if argv[0] == "ar":
-            return [*argv[:2], self._claim(argv[2]), *argv[3:]]
+        if argv[0] in ("ar", "cp"):  # both write their second operand
+            made = argv[2] in self._made.values()
+            return [*argv[:2], argv[2] if made else self._claim(argv[2]), *argv[3:]]
         line = parse_command(argv, self.cwd, assume="compiler")
         assert line
         return [*edited(line, drop=line.output_spans), "-o", self._claim(line.output or "a.out")]

@@ -36,12 +36,29 @@ def _stranded_kernels(binary: Binary, gpu: Arch) -> Iterator[tuple[str, Fatbin]]
     lists = {frozenset(image.arch for image in fatbin) for fatbin in effective}
     if len(lists) > _ARCHITECTURE_LISTS_OF_A_PLAIN_BUILD and any(_runs(f, gpu) for f in effective):
         return
+    if any(_runs(fatbin, gpu) and any(_kernels(fatbin)) for fatbin in effective):
+        effective, inputs = (
+            [fatbin for fatbin in group if not _is_for_newer_gpus(fatbin, gpu, binary)]
+            for group in (effective, inputs)
+        )
     # The driver can redo a device link, but only if each of its inputs has code for this GPU.
     can_relink = bool(inputs) and all(_runs(f, gpu, kinds=("sass", "ptx")) for f in inputs)
     relinked = {kernel for fatbin in inputs for kernel in _kernels(fatbin)} if can_relink else set()
     for fatbin in dict.fromkeys(map(tuple, [*effective, *inputs])):
         if not _runs(fatbin, gpu):
             yield from ((kernel, fatbin) for kernel in _kernels(fatbin) if kernel not in relinked)
+
+
+def _is_for_newer_gpus(fatbin: Fatbin, gpu: Arch, binary: Binary) -> bool:
+    """Whether the module was left out on purpose: it uses features of one chip or family, or it
+    has only the later part of another module's architectures."""
+    own = {Arch.parse(image.arch) for image in fatbin}
+    if _runs(fatbin, gpu):
+        return False
+    if all(arch.suffix for arch in own):
+        return True
+    others = ({Arch.parse(image.arch) for image in other} for other in binary.fatbins)
+    return min(own) > gpu and any(own < other for other in others)
 
 
 def _runs(fatbin: Fatbin, gpu: Arch, kinds: Sequence[str] = ("sass", "ptx", "lto")) -> bool:

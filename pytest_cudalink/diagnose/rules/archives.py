@@ -25,6 +25,8 @@ def thin_archive(symptom: Symptom, scene: Scene) -> Verdict | None:
 
 def replaced_member(symptom: Symptom, scene: Scene) -> Verdict | None:
     """`ar r` replaces a member with a later file of the same name, from whatever directory."""
+    if not scene.complete or any(symptom.subject in unit.defines for unit in scene.units):
+        return None
     members = {unit.binary.member: unit for unit in scene.own_units if unit.binary.member}
     objects = (path for depth in ("*.o", "*/*.o", "*/*/*.o") for path in scene.cwd.glob(depth))
     paths = islice((path for path in objects if path.name in members), _NAMESAKE_LIMIT)

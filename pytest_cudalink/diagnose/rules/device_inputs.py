@@ -3,8 +3,8 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from pytest_cudalink.diagnose.device_link_repair import show_to_nvlink
-from pytest_cudalink.diagnose.files import Unit, readable, units_of
+from pytest_cudalink.diagnose.device_link_repair import link_device_code_once, show_to_nvlink
+from pytest_cudalink.diagnose.files import Unit
 from pytest_cudalink.diagnose.finding import Fix
 from pytest_cudalink.diagnose.repairs import (
     add_flags,
@@ -30,7 +30,7 @@ def defined_by_an_input(symptom: Symptom, scene: Scene) -> Verdict | None:
         start = f"{who_needs(symptom, scene)}. {scene.label(unit)} defines it"
         if verdict := _unusable(start, unit, symptom, scene):
             return verdict
-        if not any(unit.path.samefile(given.path) for given in scene.device_units):
+        if not scene.reaches_nvlink(unit):
             evidence = f"{start}, but reaches only the host linker."
             advice = "Name it by its path, outside -Xlinker and -l:, so that nvlink reads it too."
             return Verdict("missing-device-input", evidence, [unit], show_to_nvlink, advice)
@@ -84,6 +84,13 @@ def _unusable(start: str, unit: Unit, symptom: Symptom, scene: Scene) -> Verdict
 def _passed_over(start: str, unit: Unit, symptom: Symptom, scene: Scene) -> Verdict | None:
     if verdict := lacks_link_architecture(start, unit, scene):
         return verdict
+    links = [link for link in scene.device_units if link.linked_modules & unit.modules]
+    if scene.command and (links := [link for link in links if not link.binary.linked]):
+        evidence = (
+            f"{start}, but nvlink skips that module: {scene.label(links[0])} is already a device"
+            " link of it."
+        )
+        return Verdict("duplicate-device-link", evidence, [unit, *links], link_device_code_once)
     kinds = {kind for kind, _ in unit.images}
     if "lto" in kinds and "sass" not in kinds and scene.command and not scene.command.has("-dlto"):
         evidence = f"{start}, but only as LTO code, and this link lacks -dlto."
@@ -96,15 +103,9 @@ def _passed_over(start: str, unit: Unit, symptom: Symptom, scene: Scene) -> Verd
 
 def _use_static_twin(scene: Scene, libraries: Sequence[Unit]) -> Fix | None:
     """Link the library's objects in its place, if they lie beside it."""
-    wanted = {module for library in libraries for module in library.modules}
-    twins = []
-    beside = units_of(readable(scene.nearby_paths))
-    for unit in sorted(beside, key=lambda unit: not unit.binary.member):
-        if not unit.binary.linked and unit.modules & wanted:
-            twins.append(unit)
-            wanted -= unit.modules
+    twins = scene.objects_holding({module for library in libraries for module in library.modules})
     spans = [item.span for library in libraries for item in scene.inputs_of(library)]
-    if wanted or not twins or not spans or not scene.command:
+    if not twins or not spans or not scene.command:
         return None
     files = files_of(scene, twins)
     command = edited(scene.command, drop=spans, insert=[(spans[0].start, files)])

@@ -2,7 +2,6 @@
 
 from pytest_cudalink.binary.names import FATBIN_PREFIX, REGISTER_PREFIX
 from pytest_cudalink.diagnose.device_link_repair import link_device_code_once
-from pytest_cudalink.diagnose.files import Unit
 from pytest_cudalink.diagnose.rules.wording import labels, who_needs
 from pytest_cudalink.diagnose.scene import Scene, Verdict
 from pytest_cudalink.diagnose.spelling import module_source
@@ -40,7 +39,11 @@ def missing_device_link(symptom: Symptom, scene: Scene) -> Verdict | None:
     evidence = f"{who_needs(symptom, scene)}, which only a device link defines."
     if links := [unit for unit in scene.units if unit.linked_modules]:
         evidence += f" The one in {labels(scene, links)} does not cover it."
-    elif _kept_from_nvlink(scene, needers):
+    elif (
+        scene.command
+        and scene.command.driver == "nvcc"
+        and not all(map(scene.reaches_nvlink, needers))
+    ):
         evidence += " nvcc passes this file to the host linker only, so nvlink never saw it."
     return Verdict("missing-device-link", evidence, needers, link_device_code_once)
 
@@ -66,9 +69,3 @@ def duplicate_device_link(symptom: Symptom, scene: Scene) -> Verdict | None:
         f" `{symptom.subject}`."
     )
     return Verdict("duplicate-device-link", evidence, links, link_device_code_once)
-
-
-def _kept_from_nvlink(scene: Scene, units: list[Unit]) -> bool:
-    if not scene.command or scene.command.driver != "nvcc":
-        return False
-    return any(not item.device_path for unit in units for item in scene.inputs_of(unit))

@@ -7,7 +7,7 @@ from functools import cache
 from pytest_cudalink.binary.names import FATBIN_PREFIX, demangle
 from pytest_cudalink.diagnose.files import Unit, readable, units_of
 from pytest_cudalink.diagnose.finding import Fix
-from pytest_cudalink.diagnose.repairs import add_flags, edited, library_words, relink
+from pytest_cudalink.diagnose.repairs import add_flags, edited, for_linker, library_words, relink
 from pytest_cudalink.diagnose.rules.wording import labels, who_needs
 from pytest_cudalink.diagnose.scene import Repair, Scene, Verdict
 from pytest_cudalink.diagnose.symptoms import Symptom
@@ -61,7 +61,9 @@ def missing_cudart(symptom: Symptom, scene: Scene) -> Verdict | None:
     if linked or (reference and not known and not generated):
         return None  # a function of the user's own that is named like CUDA's
     evidence = f"{who_needs(symptom, scene)}, which is in the CUDA runtime, cudart."
-    return Verdict("missing-cudart", evidence, scene.needers(name), _add_cudart)
+    unseen = symptom.stage == "host-link" and not scene.command
+    advice = "If the line has cudart already, the cause is link-order: put it last." * unseen
+    return Verdict("missing-cudart", evidence, scene.needers(name), _add_cudart, advice)
 
 
 def missing_libcuda(symptom: Symptom, scene: Scene) -> Verdict | None:
@@ -138,5 +140,6 @@ def _add_cudart(scene: Scene, needers: Sequence[Unit]) -> Fix | None:
     if library and library.suffix == ".a":
         words += ["-ldl", "-lrt", "-lpthread"]
     if libraries:
+        words = [*for_linker(line, "--no-as-needed"), *words]  # no object here needs it
         text += " Until then, the command below supplies it from this link."
     return relink(text, [*line.argv, *words])

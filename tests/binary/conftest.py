@@ -1,0 +1,1 @@
+from ..diagnose.workshop import shop, tools  # noqa: F401

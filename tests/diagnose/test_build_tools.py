@@ -1,0 +1,115 @@
+"""`explain` finds the failing command behind make, ninja, CMake, a shell and Python."""
+
+import shlex
+import sys
+
+import pytest
+
+from pytest_cudalink.diagnose.failure import diagnose_failure
+
+CMAKE_PROJECT = """
+cmake_minimum_required(VERSION 3.20)
+project(sample CXX)
+add_subdirectory(tool)
+"""
+CMAKE_TOOL = """
+add_executable(app ../main.cpp)
+target_link_libraries(app "${CMAKE_SOURCE_DIR}/libk.a" %s)
+"""
+
+
+@pytest.fixture
+def link(shop):
+    """The line that links an rdc archive with no device link."""
+    shop.build("ar rcs libk.a caller.o helper.o")
+    return shlex.join(shop.words("g++ main.o libk.a CUDART -o app"))
+
+
+def assert_mended(findings):
+    first = findings[0]
+    assert (first["cause"], first["fix"]["verified"]) == ("missing-device-link", True), first
+    return first
+
+
+@pytest.mark.parametrize("silence", ["", "@"])
+def test_make_in_another_directory(shop, link, silence, monkeypatch):
+    recipes = f"all: other app\nother:\n\tg++ -c main.cpp -o other\napp:\n\t{silence}{link}\n"
+    (shop.path / "Makefile").write_text(recipes)
+    shop.fetch("main.cpp")
+    monkeypatch.chdir(shop.path.parent)
+    first = assert_mended(shop.explain(f"make -j2 -C '{shop.path.name}'"))
+    assert first["fix"]["commands"][0] == shlex.join(["cd", str(shop.path)])
+
+
+def test_ninja_with_a_response_file(shop, link):
+    arguments = link.removeprefix("g++ ").removesuffix(" -o app")
+    (shop.path / "build.ninja").write_text(
+        "rule link\n  command = : && g++ @app.rsp -o $out && :\n"
+        f"  rspfile = app.rsp\n  rspfile_content = {arguments}\nbuild app: link\n"
+    )
+    assert_mended(shop.explain("ninja"))
+
+
+@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+@pytest.mark.usefixtures("link")
+def test_cmake_build(shop, generator):
+    shop.fetch("main.cpp")
+    (shop.path / "tool").mkdir()
+    (shop.path / "CMakeLists.txt").write_text(CMAKE_PROJECT)
+    (shop.path / "tool/CMakeLists.txt").write_text(
+        CMAKE_TOOL % " ".join(shop.tools.words("CUDART"))
+    )
+    shop.build(f"cmake -B out -G '{generator}' -DCMAKE_CXX_COMPILER_WORKS=1")
+    assert_mended(shop.explain("cmake --build out"))
+
+
+def test_cmake_configure_error(shop):
+    (shop.path / "CMakeLists.txt").write_text("project(p NONE)\nmessage(FATAL_ERROR stop)\n")
+    (first,) = shop.explain("cmake -B out")
+    assert (first["cause"], first["stage"]) == ("unknown", "configure")
+
+
+def test_shell_script(shop, link):
+    (shop.path / "build.sh").write_text(f"ARCHIVE=libk.a\n{link.replace('libk.a', '$ARCHIVE')}\n")
+    assert_mended(shop.explain("sh build.sh"))
+
+
+def test_python_import(shop):
+    shop.build("g++ -shared caller.o helper.o SHARED_CUDART -o ext.so")
+    first = shop.explain(f"{sys.executable} -B -c 'import ext'")[0]
+    assert (first["cause"], first["stage"]) == ("missing-device-link", "load")
+    assert first["files"][0] == "ext.so"
+    assert "-dlink caller.o helper.o" in first["fix"]["commands"][0]
+
+
+def test_python_import_across_string_abis(shop):
+    shop.build("g++ -shared label.o -o liblabel.so")
+    shop.build("g++ -shared label_main_old.o -Wl,--no-as-needed -L. -llabel ORIGIN -o ext.so")
+    first = shop.explain(f"{sys.executable} -B -c 'import ext'")[0]
+    assert (first["cause"], first["stage"]) == ("abi-mismatch", "load")
+
+
+def test_the_loaders_own_trace(shop):
+    shop.build("g++ -shared plain.o -o ext.so")
+    trace = f"undefined symbol: cudaLaunchKernel\t({shop.path}/ext.so)"
+    (finding,) = diagnose_failure(["/lib/ld.so", "ext.so"], trace, shop.path)
+    assert (finding.cause, finding.stage) == ("missing-cudart", "load")
+
+
+def test_nearby_is_asked_only_when_the_line_leaves_the_cause_open(shop):
+    asked = []
+
+    def nearby():
+        asked.append(True)
+        return [shop.tools.pooled("helper.o")]
+
+    def cause(line):
+        return diagnose_failure(shop.words(line), shop.output_of(line), shop.path, nearby=nearby)[
+            0
+        ].cause
+
+    assert cause("nvcc -dlink caller.o helper_whole.o") == "missing-rdc"
+    assert not asked
+    shop.build("rm helper_whole.o")
+    assert cause("nvcc -dlink caller.o") == "missing-device-input"
+    assert asked

@@ -1,0 +1,85 @@
+"""Diagnosis from text alone. The logs are written after the tools' formats, not captured."""
+# ruff: noqa: E501
+
+from pathlib import Path
+
+import pytest
+
+from pytest_cudalink.diagnose.failure import diagnose_failure
+
+MODULE = "__cudaRegisterLinkedBinary_1a2b3c4d_7_grid_cu_5e6f7a8b"
+CXX = "?advance@@YAXPEAM@Z"
+CXX_SHOWN = '"void __cdecl advance(float *)"'
+
+# (log, cause, stage, the first symbol)
+LOGS = [
+    (f"grid.o:grid.cu:function f: error: undefined reference to '{MODULE}'", "missing-device-link", "host-link", MODULE),
+    (f"ld.lld: error: undefined symbol: {MODULE}\n>>> referenced by grid.cu", "missing-device-link", "host-link", MODULE),
+    (f"/opt/x/bin/ld.lld-17: error: undefined symbol: {MODULE}", "missing-device-link", "host-link", MODULE),
+    (f"mold: error: undefined symbol: grid.o: {MODULE}", "missing-device-link", "host-link", MODULE),
+    (f"grid.cu:(.text+0x1): undefined reference to \u2018{MODULE}\u2019", "missing-device-link", "host-link", MODULE),
+    (f"ImportError: /site/pkg/_ext.cpython-311.so: undefined symbol: {MODULE}", "missing-device-link", "load", MODULE),
+    ("./app: symbol lookup error: ./app: undefined symbol: cudaFree, version libcudart.so.12", "missing-cudart", "load", "cudaFree"),
+    ("ld: a.o: undefined reference to symbol 'cudaFree@@libcudart.so.12'", "missing-cudart", "host-link", "cudaFree"),
+    ("g++ -lcudart a.o -o app\nld: a.o: in function `f':\na.cu:(.text+0x1): undefined reference to `cudaFree'", "link-order", "host-link", "cudaFree"),
+    (f"a.o: undefined reference to `{MODULE}'\nd.o: undefined reference to `__fatbinwrap_99999999_7_grid_cu_00000000'", "stale-device-link", "host-link", MODULE),
+    ("a.o: undefined reference to `cuMemAlloc_v2'", "missing-libcuda", "host-link", "cuMemAlloc_v2"),
+    ("a.o: undefined reference to `cublasCreate_v2'", "undefined-symbol", "host-link", "cublasCreate_v2"),
+    ("a.o: undefined reference to `operator new(unsigned long)'", "missing-cxx-runtime", "host-link", "operator new(unsigned long)"),
+    ("a.o: undefined reference to `advance(float*)'", "unknown", "host-link", "advance(float*)"),
+    ("nvlink error   : Undefined reference to '_Z1fv' in 'a.o' (target: sm_80)", "unknown", "device-link", "_Z1fv"),
+    ("nvlink error   : Size doesn't match for 'n' in 'a.o', first specified in 'b.o'", "declaration-mismatch", "device-link", "n"),
+    ("nvlink fatal   : Input file 'a.o' newer than toolkit (130 vs 129)", "toolkit-mismatch", "device-link", None),
+    ("nvlink fatal   : Input file 'a.o' size does not match target '-m64'", "toolkit-mismatch", "device-link", None),
+    ("nvlink fatal   : elfLink linker library load error", "incomplete-toolkit", "device-link", None),
+    ("sh: 1: cicc: not found", "incomplete-toolkit", "compile", None),
+    ("ptxas a.ptx, line 9; fatal   : Unsupported .version 9.0; current version is '8.8'", "toolkit-mismatch", "compile", None),
+    ("ImportError: libcudart.so.12: cannot open shared object file: No such file or directory", "library-not-found", "load", None),
+    ("RuntimeError: CUDA error: no kernel image is available for execution on the device", "no-kernel-image", "run", None),
+    ("CMake Error at Detect.cmake:7 (message):\n  nvcc fatal   : Unsupported gpu architecture 'compute_52'", "unsupported-arch", "configure", None),
+    (f'1>grid.cu.obj : error LNK2019: unresolved external symbol {MODULE} referenced in function "void __cdecl __sti____cudaRegisterAll(void)" (?__sti____cudaRegisterAll@@YAXXZ) [C:\\b\\app.vcxproj]', "missing-device-link", "host-link", MODULE),
+    (f'grid.obj : error LNK2019: Verweis auf nicht aufgelöstes externes Symbol "{MODULE}" in Funktion ""void __cdecl f(void)" (?f@@YAXXZ)".', "missing-device-link", "host-link", MODULE),
+    ("main.obj : error LNK2019: 无法解析的外部符号 cudaMalloc\uff0c函数 main 中引用了该符号", "missing-cudart", "host-link", "cudaMalloc"),
+    ("main.obj : error LNK2019: 未解決の外部シンボル cuInit が関数 start_up で参照されました", "missing-libcuda", "host-link", "cuInit"),
+    ("main.obj : error LNK2019: cudaFree\"void __cdecl f(void)\" (?f@@YAXXZ) 함수에서 참조되는 확인할 수 없는 외부 기호", "missing-cudart", "host-link", "cudaFree"),
+    ("main.obj : error LNK2001: неразрешенный внешний символ \"__imp_cudaFree\"", "missing-cudart", "host-link", "cudaFree"),
+    (f"main.obj : error LNK2019: symbole externe non résolu {CXX_SHOWN} ({CXX}) référencé dans la fonction main", "unknown", "host-link", CXX),
+    ("main.obj : error LNK2019: unresolved external symbol advance referenced in function run_all", "unknown", "host-link", "advance"),
+    (f"2>grid.obj : error LNK2019: unresolved external symbol\n2>{MODULE} referenced in function f", "missing-device-link", "host-link", MODULE),
+    (f"grid.obj : error LNK2019: unresolved external symbol {MODULE[:20]}\n{MODULE[20:]} referenced in function f", "missing-device-link", "host-link", MODULE),
+    (f"b.obj : error LNK2005: {CXX_SHOWN} ({CXX}) ya se definió en a.obj", "duplicate-definition", "host-link", CXX),
+    ("b.obj : error LNK2005: main already defined in a.obj", "duplicate-definition", "host-link", "main"),
+    (f"b.device-link.obj : error LNK2005: {MODULE} already defined in a.lib(a.device-link.obj)", "duplicate-device-link", "host-link", MODULE),
+    ("LINK : fatal error LNK1181: cannot open input file 'x64\\Debug\\app.device-link.obj'", "missing-device-link", "host-link", None),
+    ('LINK : fatal error LNK1104: Datei "kernels.lib" kann nicht geöffnet werden.', "library-not-found", "host-link", None),
+    ("a.obj : error LNK2038: mismatch detected for 'RuntimeLibrary': value 'MT_StaticRelease' doesn't match", "abi-mismatch", "host-link", None),
+]  # fmt: skip
+
+DRESSINGS = {
+    "plain": "{}\n",
+    "crlf": "{}\r\n",
+    "colour": "\x1b[0m\x1b[1;31m{}\x1b[K\x1b[0m\n",
+    "github": "2031-04-05T06:07:08.1234567Z {}\n",
+    "gh-run-view": "build\tRun make\t2031-04-05T06:07:08.1234567Z {}\n",
+    "jenkins": "[2031-04-05T06:07:08.123Z] {}\n",
+    "clock": "[06:07:08]   {}\n",
+    "docker": "#12 34.56 {}\n",
+}
+
+
+@pytest.mark.parametrize(("log", "cause", "stage", "symbol"), LOGS, ids=range(len(LOGS)))
+def test_log(log, cause, stage, symbol, tmp_path):
+    for name, dressing in DRESSINGS.items():
+        dressed = "".join(map(dressing.format, log.splitlines()))
+        first = diagnose_failure([], dressed, tmp_path)[0]
+        found = first.cause, first.stage, next(iter(first.symbols), None)
+        assert found == (cause, stage, symbol), name
+
+
+@pytest.mark.parametrize(
+    "output", ["", "\0\x1b[", "'" * 50_000, "g++ 'a.o\nerror: x", "LNK2019:"], ids=range(5)
+)
+def test_any_output_gets_an_answer(output):
+    (finding,) = diagnose_failure(["make"], output, Path("/nonexistent"))
+    assert finding.cause == "unknown"
+    assert finding.message

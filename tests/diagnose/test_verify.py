@@ -1,0 +1,39 @@
+from pytest_cudalink.diagnose.failure import diagnose_failure
+from pytest_cudalink.diagnose.verify import try_fix
+
+from .workshop import execute
+
+
+def test_the_fixed_program_lands_in_the_given_directory(shop, tmp_path):
+    shop.build("ar rcs libk.a launch_host.o")
+    line = "g++ -fuse-ld=bfd libk.a main.o -o app"
+    finding = diagnose_failure(shop.words(line), shop.output_of(line), shop.path)[0]
+    assert not finding.fix.verified
+
+    trial = try_fix(finding, shop.path, tmp_path)
+
+    assert trial.finding.fix.verified
+    assert trial.output == tmp_path / "app"
+    assert execute([trial.output], tmp_path).returncode == 0
+    assert not (shop.path / "app").exists()
+
+
+def test_a_trial_writes_no_side_files(shop):
+    shop.build("ar rcs libk.a launch_host.o")
+    line = "g++ -fuse-ld=bfd libk.a main.o -Wl,-Map,app.map -Xlinker --dependency-file=app.d"
+    finding = diagnose_failure(shop.words(line), shop.output_of(line), shop.path)[0]
+    shop.build("rm -f app.map app.d; mkdir out")
+    before = shop.snapshot()
+    assert try_fix(finding, shop.path, shop.path / "out").finding.fix.verified
+    assert shop.snapshot().keys() - before.keys() == {shop.path / "out/a.out"}
+
+
+def test_a_fix_that_does_not_link_is_not_verified_and_says_why(shop):
+    fix = shop.explain("g++ main.o caller.o CUDART -o app")[0]["fix"]
+    assert not fix["verified"]
+    assert "Next comes undefined-symbol" in fix["text"]
+
+
+def test_no_verify(shop):
+    fix = shop.explain("g++ main.o plain.o -o app", "--no-verify")[0]["fix"]
+    assert (fix["link_only"], fix["verified"]) == (True, False)
