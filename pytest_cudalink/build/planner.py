@@ -63,6 +63,8 @@ def _planner_for(recipe: recipes.Recipe) -> "type[Planner]":
 
 
 class Planner:
+    step_type = Step
+
     def __init__(
         self,
         recipe: recipes.Recipe,
@@ -156,6 +158,8 @@ class Planner:
         needs = (*own, *(step for plan in awaited for step in plan.last_steps))
         commands = tuple(tuple(line) for line in lines)
         toolchain, timeout = self.fill.toolchain, self.recipe.timeout
-        step = Step(stage, commands, output, trace, needs, self.environment, toolchain, timeout)
+        step = self.step_type(
+            stage, commands, output, trace, needs, self.environment, toolchain, timeout
+        )
         self.steps.append(step)
         return step

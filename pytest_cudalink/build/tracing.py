@@ -51,8 +51,6 @@ def traced_reads(step: Step, argv: Argv, directory: Path, temporary: Path) -> Re
         return None
     named = {*_paths_in([*argv[1:], *words[1:]]), *map(str, responses)}
     named.discard(str(step.toolchain.cxx))  # the step's conditions cover it
-    if os.path.basename(argv[0]) == "zig":  # a Windows build's tools, which they do not cover
-        named.add(argv[0])
     listed = [] if step.trace == "named" else _listed(step, directory)
     if listed is None:
         return None

@@ -7,8 +7,9 @@ from pathlib import Path
 import msgspec
 
 from pytest_cudalink.build import command_lines, recipes
+from pytest_cudalink.build.environment import file_identity
 from pytest_cudalink.build.planner import Planner
-from pytest_cudalink.build.steps import Step, Trace
+from pytest_cudalink.build.steps import Step, Trace, digest
 from pytest_cudalink.diagnose.finding import Stage
 from pytest_cudalink.errors import Unmet
 from pytest_cudalink.windows.tools import CRT, clang, find_zig, script
@@ -28,8 +29,17 @@ _LINK_STUB_DEFINES = (
 )
 
 
+class _WindowsStep(Step):
+    @property
+    def conditions(self) -> str:
+        """Its program may be one that the toolchain knows nothing of."""
+        return digest(super().conditions, file_identity(find_zig()))
+
+
 class WindowsPlanner(Planner):
     """nvcc makes the device code and writes the host code; clang and lld-link do the rest."""
+
+    step_type = _WindowsStep
 
     def _compiled(self, name: str, recipe: recipes.Compiled) -> tuple[str, ...]:
         fill = self.fill
