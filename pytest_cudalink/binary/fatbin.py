@@ -46,9 +46,9 @@ def read_fatbins(data: memoryview, relocatable: bool, label: str) -> list[Fatbin
     """The containers in a section. Only headers are read: images unpack on demand."""
     fatbins: list[Fatbin] = []
     unpacked_size = 0
-    for entries in _containers(data):
+    for entries in containers(data):
         images = []
-        offset = 0
+        offset = _CONTAINER.unpack_from(entries)[1]
         while offset < len(entries):
             entry = _Entry._make(_ENTRY.unpack_from(entries, offset))
             if entry.header_size < _ENTRY.size:
@@ -72,13 +72,14 @@ def read_fatbins(data: memoryview, relocatable: bool, label: str) -> list[Fatbin
     return fatbins
 
 
-def _containers(data: memoryview) -> Iterator[memoryview]:
+def containers(data: memoryview) -> Iterator[memoryview]:
+    """Each fatbinary of a section, with its header."""
     offset = 0
     while (padding := _PADDING.match(data, offset)) and (offset := padding.end()) < len(data):
         magic, header, size = _CONTAINER.unpack_from(data, offset)
         if magic != MAGIC or header < _CONTAINER.size:
             raise ValueError(f"no fatbinary at offset {offset} of its section")
-        yield part(data, offset + header, size)
+        yield part(data, offset, header + size)
         offset += header + size
 
 
