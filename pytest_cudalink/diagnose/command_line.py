@@ -135,7 +135,8 @@ class CommandLine:
                     for name in self._split(option.value)
                 ]
             elif not option.name and Path(option.value).suffix not in _SOURCE_SUFFIXES:
-                path = _first_file([self.cwd], [option.value])
+                searched = self.search_dirs if self.driver == "lld-link" else []
+                path = _first_file([self.cwd, *searched], [option.value])
                 device_path = path if to_nvlink or option.recipient == "nvlink" else None
                 inputs.append(Input(option.value, path, option.span, whole, device_path))
         return inputs

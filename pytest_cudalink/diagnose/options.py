@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-Driver = Literal["nvcc", "nvlink", "compiler", "linker"]
+Driver = Literal["nvcc", "nvlink", "compiler", "linker", "lld-link"]
 Recipient = Literal["driver", "compiler", "linker", "nvlink"]
 
 _DRIVERS: dict[Driver, re.Pattern[str]] = {
     "nvcc": re.compile(r"nvcc([-_.][\w.]+)?"),
     "nvlink": re.compile(r"nvlink"),
+    "lld-link": re.compile(r"lld-link(-\d+)?"),
     "compiler": re.compile(
         r"([\w.]+-)*(g\+\+|gcc|c\+\+|cc|clang(\+\+)?|gfortran|mpi(cc|cxx|c\+\+)|nvc(\+\+)?|icp?x)"
         r"(-[\d.]+)?"
@@ -41,6 +42,8 @@ _WITH_VALUE = frozenset(
     --dependency-output""".split()  # noqa: SIM905
 )
 _RESPONSE_DEPTH = 8
+_LLD_LINK_OPTION = re.compile(r"[-/]([\w-]+)(?::(.*))?")
+_LLD_LINK_SYNONYMS = {"out": "-o", "libpath": "-L", "wholearchive": ""}
 
 
 class Option(NamedTuple):
@@ -59,6 +62,8 @@ def driver_of(program: str) -> Driver | None:
 
 def without_launchers(argv: Sequence[str]) -> Sequence[str]:
     """The command itself, less `ccache`, `env A=b` and the like."""
+    if list(argv[1:2]) == ["lld-link"]:  # as a subcommand of zig
+        return argv[1:]
     for index, word in enumerate(argv):
         if os.path.basename(word) not in _LAUNCHERS and not re.match(r"\w+=", word):
             return argv[index:]
@@ -99,6 +104,9 @@ def _response_words(path: Path) -> list[str] | None:
 
 def read_options(argv: Sequence[str], driver: Driver) -> Iterator[Option]:
     """The options in order, with those inside `-Wl,` and `-Xlinker` unwrapped."""
+    if driver == "lld-link":
+        yield from _lld_link_options(argv)
+        return
     words = _unwrapped(argv, driver)
     for word, recipient, span in words:
         name, equals, value = word.partition("=")
@@ -111,6 +119,15 @@ def read_options(argv: Sequence[str], driver: Driver) -> Iterator[Option]:
             yield Option(word[:2], word[2:].removeprefix("="), recipient, span)
         else:
             yield Option(name, value if equals else "", recipient, span)
+
+
+def _lld_link_options(argv: Sequence[str]) -> Iterator[Option]:
+    for index, word in enumerate(argv[1:], 1):
+        name, value = "", word
+        if option := _LLD_LINK_OPTION.fullmatch(word):
+            name, value = f"/{option[1].lower()}", option[2] or ""
+            name = _LLD_LINK_SYNONYMS.get(name[1:], name) if value else name
+        yield Option(name, value, "linker", range(index, index + 1))
 
 
 def _is_long_option(name: str, driver: Driver) -> bool:

@@ -175,6 +175,7 @@ _MESSAGES: Sequence[tuple[Kind, Stage, Sequence[str]]] = (
         [
             r"(?:cannot find|unable to find library) (?P<s>-l[^\s]+?)(?:: |:?$|\s)",
             r"library not found: (?P<s>\S+)",
+            r"lld-link: error: could not open '(?P<s>.+)': [Nn]o such file",
             r"warning: (?P<s>\S+), needed by (?P<f>.+), not found",
             r"(?:cannot (?:find|open)|no such file or directory:|error:) "
             r"'?(?P<s>[^:']+\.(?:a|lib|so[.\d]*))(?:'$|: No such file)",
@@ -241,7 +242,7 @@ def _symptom(line: str) -> Symptom | None:
     for kind, stage, pattern in _PATTERNS:
         if found := pattern.search(line):
             subject, file = (found.groupdict().get(group) or "" for group in "sf")
-            if kind in ("undefined", "duplicate"):
+            if kind in ("undefined", "duplicate") and not subject.startswith("?"):
                 subject = subject.partition("@")[0].strip()
             return Symptom(kind, stage, line, subject, (file,) if file else ())
     return None
@@ -264,7 +265,7 @@ _MSVC_SYMBOL_SHAPES = (
     r"(?i)(?:symbol|sembol|résolu|esterno|externo|resolvido|zewnętrzny|символ|符号|符號|シンボル)"
     r"[ :]+([a-z]\w*)(?=[\s,\uff0c]|$)",
 )
-_MSVC_FILE_SHAPES = (r"[\"'\u201e\u00ab]\s*([^\"']+\.(?:lib|obj))", r"(\S+\.(?:lib|obj))")
+_MSVC_FILE_SHAPES = (r"[\"'\u201e\u00ab]\s*([^\"']+\.(?:lib|obj))", r"([^\s\"']+\.(?:lib|obj))")
 
 
 def _msvc_symptom(line: str) -> Symptom | None:
