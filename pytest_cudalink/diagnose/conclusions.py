@@ -8,6 +8,7 @@ from pytest_cudalink.diagnose.catalog import CATALOG
 from pytest_cudalink.diagnose.finding import Cause, Finding, Fix
 from pytest_cudalink.diagnose.rules.index import RULES
 from pytest_cudalink.diagnose.rules.unknown import unknown
+from pytest_cudalink.diagnose.rules.windows import windows_fix
 from pytest_cudalink.diagnose.scene import Judged, Scene, Verdict
 from pytest_cudalink.diagnose.spelling import raw_name
 from pytest_cudalink.diagnose.symptoms import Symptom
@@ -87,6 +88,8 @@ def _finding(group: Sequence[Judged], scene: Scene, origin: Path) -> Finding:
 
 def _fix(verdicts: Sequence[Verdict], scene: Scene, origin: Path) -> Fix:
     first = verdicts[0]
+    if in_words := windows_fix(first, scene):
+        return in_words
     culprits = dict.fromkeys(u for v in verdicts if v.repair is first.repair for u in v.culprits)
     fix = (first.repair and first.repair(scene, list(culprits))) or Fix("")
     entry = CATALOG[first.cause]

@@ -15,6 +15,7 @@ from pytest_cudalink.diagnose.rules import (
     runtimes,
     toolchain,
     visibility,
+    windows,
 )
 from pytest_cudalink.diagnose.scene import Rule
 from pytest_cudalink.diagnose.symptoms import Kind
@@ -34,6 +35,7 @@ RULES: dict[Kind, Sequence[Rule]] = {
         runtimes.missing_cudadevrt,
         visibility.static_template_stub,
         visibility.hidden_symbol,
+        windows.not_exported,
         names.missing_extern_c,
         names.abi_mismatch,
         runtimes.missing_cudart,
@@ -66,6 +68,7 @@ RULES: dict[Kind, Sequence[Rule]] = {
     "needs-rdc": (device_inputs.call_without_rdc,),
     "no-library": (
         libraries.missing_device_link_object,
+        windows.dll_without_exports,
         libraries.not_found_by_loader,
         toolchain.missing_runtime_of_nvcc,
         libraries.not_found_by_linker,

@@ -1,0 +1,74 @@
+"""What differs on Windows: a DLL exports nothing unasked, and the fixes are spelt otherwise."""
+
+from pathlib import PureWindowsPath
+
+from pytest_cudalink.binary.coff import IMPORT_PREFIX, CoffBinary
+from pytest_cudalink.diagnose.catalog import CATALOG
+from pytest_cudalink.diagnose.files import Unit, readable, units_of
+from pytest_cudalink.diagnose.finding import Cause, Fix
+from pytest_cudalink.diagnose.rules.wording import quoted, who_needs
+from pytest_cudalink.diagnose.scene import Scene, Verdict
+from pytest_cudalink.diagnose.spelling import raw_name
+from pytest_cudalink.diagnose.symptoms import Symptom
+
+_FIXES: dict[Cause, str] = {
+    "hidden-symbol": "Declare it `__declspec(dllexport)` in the DLL, or name it in a .def file or"
+    " with /export:, and link against the new import library.\n"
+    "CMake: `generate_export_header`, or `WINDOWS_EXPORT_ALL_SYMBOLS ON`.",
+    "missing-device-link": "Run `nvcc -dlink` on every .obj and .lib that has relocatable device"
+    " code, and give the linker its output as well as them.\n"
+    "Visual Studio: CUDA Linker > Perform Device Link. CMake: `CUDA_RESOLVE_DEVICE_SYMBOLS ON`.",
+    "missing-cudart": "Link cudart.lib or cudart_static.lib.\nCMake: link `CUDA::cudart`.",
+    "missing-cudadevrt": "Give cudadevrt.lib to both the device link and the linker.",
+    "library-not-found": "Name the file by its path, or its directory with /libpath:.",
+}
+
+
+def windows_fix(verdict: Verdict, scene: Scene) -> Fix | None:
+    """Words alone: the repairs write Linux commands, and Linux's nvlink reads no COFF."""
+    by_lld_link = scene.command and scene.command.driver == "lld-link"
+    if not (by_lld_link or any(unit.binary.format == "coff" for unit in verdict.culprits)):
+        return None
+    general = _FIXES.get(verdict.cause) or CATALOG[verdict.cause].fix
+    return Fix("\n".join(filter(None, [verdict.advice, general])))
+
+
+def dll_without_exports(symptom: Symptom, scene: Scene) -> Verdict | None:
+    if not symptom.subject.endswith(".lib"):
+        return None
+    name = PureWindowsPath(symptom.subject).with_suffix(".dll")
+    for dll in units_of(readable([scene.cwd / name.as_posix()])):
+        if dll.binary.format == "coff" and dll.binary.linked and not dll.defines:
+            evidence = f"{scene.label(dll)} exports no name, so link.exe wrote no {name.stem}.lib."
+            return Verdict("hidden-symbol", evidence, [dll])
+    return None
+
+
+def not_exported(symptom: Symptom, scene: Scene) -> Verdict | None:
+    """A DLL has no symbol table, but it keeps the ids of the CUDA objects that went into it."""
+    printed = symptom.subject.removeprefix("__declspec(dllimport) ").removeprefix(IMPORT_PREFIX)
+    for dll in _dlls(scene):
+        for unit in (dll, *scene.nearby):
+            name = raw_name(printed, unit.holds)
+            if name and name not in dll.defines and _is_part_of(unit, dll):
+                evidence = (
+                    f"{who_needs(symptom, scene)}. {scene.label(dll)} holds {quoted(name)}"
+                    + f", from {scene.label(unit)}," * (unit is not dll)
+                    + " but does not export it."
+                )
+                return Verdict("hidden-symbol", evidence, [dll])
+    return None
+
+
+def _dlls(scene: Scene) -> list[Unit]:
+    """Those that lie beside their import libraries, whose members are named after them."""
+    members = {(unit.path.parent, unit.binary.member or "") for unit in scene.units}
+    dlls = (directory / name for directory, name in members if name.lower().endswith(".dll"))
+    return units_of(readable(sorted(dlls)))
+
+
+def _is_part_of(unit: Unit, dll: Unit) -> bool:
+    part, whole = unit.binary, dll.binary
+    if not (isinstance(part, CoffBinary) and isinstance(whole, CoffBinary)):
+        return False
+    return part is whole or (not part.linked and bool(part.module_records & whole.module_records))
