@@ -133,12 +133,12 @@ def _rdc_state(binary: Binary) -> str:
 
 
 def _runtime(binary: Binary) -> str:
-    if shared := [name for name in binary.needed if name.startswith("libcudart.")]:
+    if shared := [name for name in binary.needed if name.startswith(("libcudart.", "cudart64_"))]:
         return f"shared ({shared[0]})"
     calls = [s for s in binary.symbols if s.name in ("__cudaRegisterFatBinary", "cudaMalloc")]
     if any(symbol.defined for symbol in calls):
         return "static"
     if calls:
         return "needed, but not linked" if binary.linked else "needed; chosen at the link"
-    registers_itself = binary.linked and ".nvFatBinSegment" in binary.sections
+    registers_itself = binary.linked and any(s.startswith(".nvFatBi") for s in binary.sections)
     return "static" if registers_itself else "none"
