@@ -60,13 +60,13 @@ class CoffBinary(Binary):
 def read_coff(data: memoryview, path: Path, member: str | None, label: str) -> Binary:
     """`data` starts with one of MAGICS."""
     kind: Kind = "object"
-    if data[:2] == b"MZ":
+    if bytes(data[:2]) == b"MZ":
         (start,) = struct.unpack_from("<60xI", data)
-        if part(data, start, 4) != b"PE\0\0":
+        if bytes(part(data, start, 4)) != b"PE\0\0":
             raise ForeignFile(f"{label}: starts like a Windows program, but is no PE image")
         layout = Layout(data, start + 4)
         kind = "shared" if layout.flags & _DLL else "executable"
-    elif data[:2] != b"\0\0":
+    elif any(data[:2]):
         layout = Layout(data)
     elif not _SPECIAL_HEADER.unpack_from(data)[0]:
         return _import_member(data, path, member)
