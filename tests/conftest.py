@@ -1,9 +1,14 @@
+import os
 import shutil
 import subprocess
 import textwrap
 from pathlib import Path
 
 import pytest
+
+from pytest_cudalink.build.cache import Cache
+from pytest_cudalink.toolchain.discovery import default_toolkit
+from pytest_cudalink.toolchain.links import complete
 
 SOURCES = Path(__file__).parent / "sources"
 
@@ -67,6 +72,16 @@ def pytest_sessionstart():
     import pytest_cudalink.plugin.run  # noqa: F401
 
 
+@pytest.fixture(scope="session", autouse=True)
+def nvcc_on_path(shared_cache):
+    """Tests call plain `nvcc`, as users do, also where the toolkit is this environment's wheels."""
+    if not shutil.which("nvcc"):
+        cache = Cache(shared_cache)
+        with cache.in_use():
+            completion = complete(default_toolkit(), lambda name: cache.directory(f"{name}.links"))
+        os.environ["PATH"] += f":{completion.nvcc.parent}"
+
+
 @pytest.fixture(scope="session")
 def shared_cache(tmp_path_factory, worker_id):
     base = tmp_path_factory.getbasetemp()
@@ -104,3 +119,25 @@ def fake_gpu(fake_driver, monkeypatch):
 @pytest.fixture
 def no_gpu(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+
+@pytest.fixture(scope="session")
+def cuda_12_and_13():
+    """Two real toolkits, from either side of the change that hid kernels."""
+    from pytest_cudalink.toolchain.discovery import toolkit_with_version
+
+    toolkits = [toolkit_with_version(version) for version in ("12.9", "13.0")]
+    if not all(toolkits):
+        pytest.skip("needs `cudalink toolkit install 12.9 13.0`")
+    return toolkits
+
+
+@pytest.fixture
+def exported_kernel():
+    """A case that holds before 13.0."""
+    return """
+        [targets.kernels]
+        kind = "shared"
+        sources = ["@common/eight.cu"]
+        symbols.exported = ["eight(int*)"]
+    """
