@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from pytest_cudalink.binary.damage import ForeignFile
 from pytest_cudalink.binary.tables import DeviceSymbols, HostSymbols
 from pytest_cudalink.build import recipes
 from pytest_cudalink.build.failure import BuildError, excerpt
@@ -89,6 +90,13 @@ class Artifact:
         target = Arch.parse(arch or self.plan.toolchain.arch)
         return find_hazards(self.paths, arch=target, link_inputs=inputs)
 
+    def run_hazards(self, arch: str | None = None) -> list[Finding]:
+        """The hazards of what is run, which may be a script, with none."""
+        try:
+            return self.hazards(arch)
+        except ForeignFile:
+            return []
+
     def load(self, *, python: str | None = None, allow_undefined: Sequence[str] = ()) -> Completed:
         """Have the dynamic loader resolve everything, or import the module `python`."""
         launched, problem = try_loading(
@@ -152,7 +160,7 @@ class Artifact:
         """The error for a load or a run that went wrong, with what the files say about it."""
 
         def evidence() -> list[Finding]:
-            return [*(self.hazards(launched.gpu_arch) if stage == "run" else ()), *known]
+            return [*(self.run_hazards(launched.gpu_arch) if stage == "run" else ()), *known]
 
         lib_dirs = self.plan.toolchain.lib_dirs
         return launch_failure(
