@@ -21,6 +21,7 @@ from pytest_cudalink.errors import CudalinkError, MachineFault
 OUTPUT_LIMIT = 16 * 2**20
 _POLL_SECONDS = 0.05
 _MARK = "CUDALINK_STARTED_BY"
+_REAPER_LOCK = threading.Lock()
 
 Word = str | os.PathLike[str]
 
@@ -101,7 +102,8 @@ def started(
     stderr: int = subprocess.DEVNULL,
 ) -> Iterator[subprocess.Popen[bytes]]:
     """A running process, which ends with its children when the block does."""
-    env = {**(os.environ if env is None else env), _MARK: _start_reaper()}
+    with _REAPER_LOCK:
+        env = {**(os.environ if env is None else env), _MARK: _start_reaper()}
     try:
         child = subprocess.Popen(
             argv,

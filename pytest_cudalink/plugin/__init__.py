@@ -1,5 +1,6 @@
 """The entry point. It imports nothing heavy, and does nothing until a case or a fixture is met."""
 
+import os
 from importlib import import_module
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from pytest_cudalink.plugin.terminal import Terminal
 __all__ = ["cuda_build", "cuda_case", "cuda_gpu", "cuda_toolchain"]
 
 _CASE_FILE = "cudalink.toml"
+_SOURCES = (".cu", ".cuh", ".c", ".h", ".cpp", ".hpp")
 _MARKERS = (
     "cudalink: a check of a CUDA link case, or a test that uses a cuda_* fixture",
     "cudalink_gpu: runs a kernel, so it needs a GPU",
@@ -58,7 +60,9 @@ def pytest_collection(session: pytest.Session) -> None:
 
 
 def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
-    """pytest skips directories with these names as build output, but a case may have one."""
+    if collection_path.name.endswith(_SOURCES):  # most of a large suite, and never tests
+        return os.path.isfile(os.path.join(os.path.dirname(collection_path), _CASE_FILE)) or None
+    # pytest skips directories with these names as build output, but a case may have one.
     if collection_path.name in ("build", "dist") and (collection_path / _CASE_FILE).is_file():
         ignored = [Path(path).absolute() for path in config.getoption("ignore") or ()]
         return collection_path in ignored

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 from collections.abc import Generator, Iterator
 from functools import cached_property
@@ -34,6 +35,10 @@ class CudaRun:
         mode = cast("GpuMode", options.text(config, "gpu") or "auto")
         self.gpus = Gpus(mode, int("".join(filter(str.isdigit, self._worker)) or 0))
         self._cleanup.callback(self.gpus.close)
+        # Collection makes many objects and frees none, so frequent garbage collections are waste.
+        self._usual_thresholds = gc.get_threshold()
+        self._cleanup.callback(gc.set_threshold, *self._usual_thresholds)
+        gc.set_threshold(100_000)
 
     def close(self) -> None:
         self._cleanup.close()
@@ -105,6 +110,7 @@ class CudaRun:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
+        gc.set_threshold(*self._usual_thresholds)
         items = session.items
         option = self._config.option
         idle = option.collectonly or option.setuponly or self._remote or not items

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -64,19 +65,19 @@ class Toolkit:
 def describe_toolkit(nvcc: Path, origin: str) -> Toolkit:
     """Ask `nvcc`. A dry run prints its profile, which sees through any wrapper."""
     env = {k: v for k, v in process.tool_environment().items() if not k.startswith("NVCC_")}
-    banner = process.run([nvcc, "--version"], env=env)
+    questions = [["--version"], ["--dryrun", "-E", "-x", "cu", os.devnull], ["--list-gpu-code"]]
+    with ThreadPoolExecutor() as pool:
+        banner, dry_run, codes = pool.map(lambda q: process.run([nvcc, *q], env=env), questions)
     version = re.search(r"release [\d.]+, V(\d+(?:\.\d+)*)", banner.stdout)
     if not version:
         said = banner.output.strip()[:300] or "nothing"
         raise CudalinkError(f"{nvcc} ({origin}) is not a working nvcc: `--version` said {said}")
-    dry_run = process.run([nvcc, "--dryrun", "-E", "-x", "cu", os.devnull], env=env)
     profile = dict(re.findall(r"^#\$ (\w+)=(.*)$", dry_run.output, re.MULTILINE))
     if "NVVMIR_LIBRARY_DIR" not in profile:
         raise CudalinkError(
             f"{nvcc} ({origin}) finds no nvcc.profile beside it, so the toolkit is incomplete."
             " Name the nvcc inside a whole toolkit with --cuda-toolkit."
         )
-    codes = process.run([nvcc, "--list-gpu-code"], env=env).stdout
     bin_dir = Path(profile["_HERE_"]).resolve()
     searched = _directories(profile.get("LIBRARIES", ""))
     lib_dirs = [directory for directory in searched if directory.name != "stubs"]
@@ -91,7 +92,7 @@ def describe_toolkit(nvcc: Path, origin: str) -> Toolkit:
         include_dirs=tuple(includes) or (Path("/usr/include"),),  # as Debian packages it
         lib_dirs=tuple(lib_dirs) or (bin_dir.parent / "lib",),  # 13.0's wheels have no lib64
         stub_dirs=tuple(stub_dirs),
-        architectures=tuple(sorted({int(code) for code in re.findall(r"sm_(\d+)", codes)})),
+        architectures=tuple(sorted({int(code) for code in re.findall(r"sm_(\d+)", codes.stdout)})),
         finds_own_libraries=bool(lib_dirs),
     )
 
