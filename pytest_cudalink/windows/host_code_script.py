@@ -7,7 +7,7 @@ part and nvcc's registration stub, so that the toolkit's headers can be read aga
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -17,10 +17,12 @@ _SYSTEM_HEADER = b"3"
 _LAUNCH_HEADER, _LAUNCH_DECLARATIONS = "crt/device_functions.h", b" __cudaPushCallConfiguration("
 
 
-def portable_lines(lines: Iterable[bytes], toolkit_dirs: tuple[str, ...]) -> Iterator[bytes]:
+def portable_lines(lines: Sequence[bytes], toolkit_dirs: tuple[str, ...]) -> Iterator[bytes]:
     real = cache(os.path.realpath)
     wanted, file = True, ""
     yield b"#include <nvcc_prelude.h>\n"
+    if not any(b" __cudaGetKernel(" in line for line in lines):  # nvcc 12 defines this unasked
+        yield b"#define __NV_LEGACY_LAUNCH\n"
     for line in lines:
         if (marker := _FILE_MARKER.match(line)) and os.fsdecode(marker["file"]) != file:
             file = os.fsdecode(marker["file"])
@@ -36,5 +38,6 @@ def portable_lines(lines: Iterable[bytes], toolkit_dirs: tuple[str, ...]) -> Ite
 if __name__ == "__main__":
     _, elf_object, output, *include_dirs = sys.argv
     generated = min(Path(elf_object).parent.glob("*.cudafe1.cpp"))
-    with generated.open("rb") as source, open(output, "wb") as destination:
-        destination.writelines(portable_lines(source, tuple(f"{d}/" for d in include_dirs)))
+    lines = generated.read_bytes().splitlines(keepends=True)
+    kept = portable_lines(lines, tuple(f"{directory}/" for directory in include_dirs))
+    Path(output).write_bytes(b"".join(kept))

@@ -11,7 +11,7 @@ from pytest_cudalink.build.environment import file_identity
 from pytest_cudalink.build.planner import Planner
 from pytest_cudalink.build.steps import Step, Trace, digest
 from pytest_cudalink.diagnose.finding import Stage
-from pytest_cudalink.errors import Unmet
+from pytest_cudalink.errors import CudalinkError, Unmet
 from pytest_cudalink.windows.tools import CRT, clang, find_zig, script
 
 _SUFFIXES = {
@@ -80,6 +80,8 @@ class WindowsPlanner(Planner):
         return self._generated("compile", host_code, elf_object, [], out)
 
     def _device_link(self, recipe: recipes.DeviceLink, inputs: Sequence[str], out: str) -> str:
+        if recipe.libraries:  # Linux nvlink would find the Linux ones
+            raise CudalinkError("on Windows, a device link takes its libraries as `inputs`")
         twins = [w if w.startswith("-") else self._twin(w) for w in inputs if not _is_dll(w)]
         flags = (*recipe.link_flags, "--keep", "-cudadevrt", "none")
         keeping = msgspec.structs.replace(recipe, link_flags=flags)
