@@ -83,8 +83,9 @@ class WindowsPlanner(Planner):
         if recipe.libraries:  # Linux nvlink would find the Linux ones
             raise CudalinkError("on Windows, a device link takes its libraries as `inputs`")
         twins = [w if w.startswith("-") else self._twin(w) for w in inputs if not _is_dll(w)]
-        flags = (*recipe.link_flags, "--keep", "-cudadevrt", "none")
-        keeping = msgspec.structs.replace(recipe, link_flags=flags)
+        # Not Linux's device runtime; but under LTO nvlink insists on it, and drops it if unused.
+        options = ["--keep"] if recipe.lto else ["--keep", "-cudadevrt", "none"]
+        keeping = msgspec.structs.replace(recipe, link_flags=(*recipe.link_flags, *options))
         line = command_lines.device_link_line(keeping, twins, "linked.o", self.fill)
         elf_object = self._step("device-link", line, "linked.o")
         kept = ['-DFATBINFILE="linked.fatbin.c"', '-DREGISTERLINKBINARYFILE="linked.reg.c"']
