@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,7 +14,7 @@ import msgspec
 from pytest_cudalink.binary.damage import ForeignFile
 from pytest_cudalink.binary.tables import DeviceSymbols, HostSymbols
 from pytest_cudalink.build import recipes
-from pytest_cudalink.build.failure import BuildError, excerpt
+from pytest_cudalink.build.failure import BuildError
 from pytest_cudalink.build.steps import Plan, StepResult, resolve
 from pytest_cudalink.diagnose.finding import Finding, Stage
 from pytest_cudalink.errors import CudalinkError
@@ -166,14 +165,6 @@ class Artifact:
         return launch_failure(
             self.name, self._launcher, launched, stage, problem, evidence, lib_dirs, self._nearby
         )
-
-    def missing_warnings(self) -> str | None:
-        """A message, if the steps did not print all that the recipe's `warns` expects."""
-        missing = [warn for warn in self.plan.recipe.warns if not re.search(warn, self.output)]
-        if not missing:
-            return None
-        expected = "\n".join(f"  {pattern}" for pattern in missing)
-        return f"expected a warning matching:\n{expected}\nprinted:\n{excerpt(self.output)}"
 
     def resolve(self, word: str) -> str:
         """A planned word, with the real directories of the steps that it names."""

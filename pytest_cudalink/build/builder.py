@@ -21,6 +21,8 @@ from pytest_cudalink.process import Completed
 from pytest_cudalink.toolchain.gpu import Gpus
 from pytest_cudalink.toolchain.selection import Selector
 
+DEFAULT_TIMEOUT = 600.0
+
 Nearby = Callable[[], Iterable[Path]]
 
 # nvlink can say these, link nothing, and exit with 0.
@@ -36,7 +38,13 @@ class Builder:
     """
 
     def __init__(
-        self, scratch: Path, cache_dir: Path | None, gpus: Gpus, *, portable_ids: bool = False
+        self,
+        scratch: Path,
+        cache_dir: Path | None,
+        gpus: Gpus,
+        *,
+        portable_ids: bool = False,
+        timeout: float = DEFAULT_TIMEOUT,
     ) -> None:
         self.gpus = gpus
         self.jobs = len(os.sched_getaffinity(0))
@@ -49,7 +57,7 @@ class Builder:
             cleanup.callback(self._trim_cache)
             cleanup.enter_context(self._passing.in_use())
             cleanup.enter_context(self._lasting.in_use())
-            executor = Executor(self._lasting, self._passing, self.jobs, cancel)
+            executor = Executor(self._lasting, self._passing, self.jobs, cancel, timeout)
             self._scheduler = Scheduler(executor.do, self.jobs, cancel)
             cleanup.callback(self._scheduler.close)
             self.launcher = Launcher(gpus, self._passing.directory("programs"), cancel)
@@ -125,7 +133,9 @@ class Builder:
                 nearby=lambda: [*Path(result.directory).rglob("*.[oa]"), *nearby()],
             )
 
-        raise BuildError(plan.name, broken, result.directory, diagnose)
+        earlier = [ran for step in plan.steps[:index] for ran in self._scheduler.wait(step).ran]
+        before = "".join(ran.output for ran in (*earlier, *result.ran) if ran is not broken)
+        raise BuildError(plan.name, broken, result.directory, diagnose, printed_before=before)
 
     def _trim_cache(self) -> None:
         if self._lasting.grew and self._lasting is not self._passing:

@@ -44,10 +44,13 @@ class _Record(msgspec.Struct):
 class Executor:
     """`lasting` keeps steps between runs. `passing` is this run's, shared by its processes."""
 
-    def __init__(self, lasting: Cache, passing: Cache, jobs: int, cancel: threading.Event) -> None:
+    def __init__(
+        self, lasting: Cache, passing: Cache, jobs: int, cancel: threading.Event, timeout: float
+    ) -> None:
         self._lasting = lasting
         self._passing = passing
         self._cancel = cancel
+        self._timeout = timeout
         self._temporary = passing.directory("tmp")
         self._locks = passing.directory("locks")
         self._cores = Slots(self._locks, "core", jobs)
@@ -118,7 +121,7 @@ class Executor:
             [*argv, *tracing_flags(step)],
             cwd=directory,
             env={**step.environment.for_tools, "TMPDIR": str(self._temporary)},
-            timeout=step.timeout,
+            timeout=step.timeout or self._timeout,
             merge_output=True,
             cancel=self._cancel,
         )

@@ -1,5 +1,6 @@
 """A target that does not build, load or run."""
 
+import re
 import shlex
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -26,6 +27,14 @@ def transcript(ran: Completed, directory: str, command: str | None = None) -> st
     return f"command:\n  {line}\nit {ran.ending}, and printed:\n{excerpt(ran.output)}"
 
 
+def missing_warnings(patterns: Sequence[str], output: str) -> str | None:
+    """A message, if `output` lacks something that a recipe's `warns` expects."""
+    missing = "".join(f"  {pattern}\n" for pattern in patterns if not re.search(pattern, output))
+    return (
+        f"expected a warning matching:\n{missing}printed:\n{excerpt(output)}" if missing else None
+    )
+
+
 class BuildError(CudalinkError):
     """`target` failed at `stage` for `cause`. The diagnosis is made when first asked for."""
 
@@ -38,6 +47,7 @@ class BuildError(CudalinkError):
         *,
         command: str | None = None,
         problem: str = "",
+        printed_before: str = "",
     ) -> None:
         super().__init__(target)
         self.target = target
@@ -45,6 +55,7 @@ class BuildError(CudalinkError):
         self.directory = directory
         self.command = command or ran.command
         self.problem = problem
+        self.printed_before = printed_before
         self._diagnose = diagnose
 
     @cached_property

@@ -12,6 +12,7 @@ from pytest_cudalink.build.artifact import Artifact
 from pytest_cudalink.build.builder import Builder
 from pytest_cudalink.build.cache import nonce
 from pytest_cudalink.build.environment import Environment, current_variables
+from pytest_cudalink.build.failure import missing_warnings
 from pytest_cudalink.build.placeholders import literal
 from pytest_cudalink.build.planner import dependencies, plan_target
 from pytest_cudalink.build.steps import Plan
@@ -128,7 +129,7 @@ class CudaBuild:
         plan = self._plan(name, recipe, plans)
         earlier = list(self._built)
         artifact = self.builder.finish(plan, lambda: earlier)
-        if unseen := artifact.missing_warnings():
+        if unseen := missing_warnings(recipe.warns, artifact.output):
             raise CudalinkError(unseen)
         self._plans[name] = plan
         self._built += artifact.paths

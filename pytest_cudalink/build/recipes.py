@@ -52,7 +52,7 @@ class Recipe(Model, frozen=True, kw_only=True, tag_field="kind"):
     requires: Requires = Requires()
     toolkit: Annotated[str, msgspec.Meta(pattern=r"^\d+(\.\d+)*$")] | None = None
     warns: Words = ()
-    timeout: Seconds = 600
+    timeout: Seconds | None = None
 
     def __post_init__(self) -> None:
         check_regexes("warns", *self.warns)

@@ -60,7 +60,7 @@ class Step:
     needs: tuple[Step, ...]
     environment: Environment = field(repr=False)
     toolchain: Toolchain = field(repr=False)
-    timeout: float
+    timeout: float | None
 
     @cached_property
     def id(self) -> str:

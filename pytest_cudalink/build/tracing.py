@@ -16,7 +16,7 @@ from pytest_cudalink.toolchain.host import SEARCH_VARIABLES
 
 _DEPENDENCY_FILE = ".reads.d"
 _MAKE_WORD = re.compile(r"(?:\\.|[^\s\\])+")
-_PATH_IN_WORD = re.compile(r"""(?:^|[,=@ "']|(?<=-[ILBT]))(?=(/.*))""")
+_PATH_IN_WORD = re.compile(r"""(?:^|[,=@ "'])(?:-[\w-]+)?(?=(/.*))""")
 _INCLUDED = re.compile(rb"""(?:#\s*include\w*|__has_include\w*\s*\()\s*["<]([^">\n]+)[">]""")
 _PROBED = re.compile(rb"""__has_include\w*\s*\(\s*["<]([^">\n]+)[">]""")
 _UNTRACEABLE_TEXT = re.compile(rb"__DATE__|__TIME__|__TIMESTAMP__|\.incbin|#\s*embed")

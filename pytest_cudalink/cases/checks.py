@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from pytest_cudalink.build.artifact import Artifact
-from pytest_cudalink.build.failure import BuildError
+from pytest_cudalink.build.failure import BuildError, missing_warnings
 from pytest_cudalink.cases.applicable import expected_failure
 from pytest_cudalink.cases.built import BuiltCase
 from pytest_cudalink.cases.model import CheckName, Fails, Load, Run
@@ -55,8 +55,7 @@ class Check:
         expect = self.built.targets[self.target].expect
         if self.name == "build":
             verdict.commands += artifact.commands
-            if unseen := artifact.missing_warnings():
-                self._say(verdict, ("warns",), unseen)
+            self._check_warnings(verdict, artifact.output)
         elif self.name == "symbols":
             for key, problem in symbol_mismatches(artifact, expect):
                 self._say(verdict, key, problem)
@@ -70,6 +69,8 @@ class Check:
             launched = artifact.launch(self.built.launch_spec(self.target))
             if problems := run_mismatches(launched.ran, expect.run or Run()):
                 raise artifact.failure(launched, "run", "\n".join(problems))
+            if launched.ran.returncode:  # the expected code may also be that of a refused GPU
+                self.built.builder.launcher.confirm_gpu_works(launched)
             verdict.commands.append(launched.ran)
 
     def _judge_failure(self, verdict: Verdict, error: BuildError, fails: Fails | None) -> None:
@@ -81,6 +82,12 @@ class Check:
             self._say(verdict, () if self.name == "build" else (self.name,), str(error))
         elif problems := failure_mismatches(error, fails):
             self._say(verdict, ("fails",), "\n".join([*problems, str(error)]))
+        elif self.name == "build":
+            self._check_warnings(verdict, error.printed_before + error.output)
+
+    def _check_warnings(self, verdict: Verdict, output: str) -> None:
+        if unseen := missing_warnings(self.built.targets[self.target].recipe.warns, output):
+            self._say(verdict, ("warns",), unseen)
 
     def _say(self, verdict: Verdict, key: tuple[str, ...], problem: str) -> None:
         case, full_key = self.built.case, ("targets", self.target, *key)

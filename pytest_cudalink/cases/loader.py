@@ -23,6 +23,7 @@ from pytest_cudalink.errors import CudalinkError, suggest
 
 SIZE_LIMIT = 2**20
 COMBINATION_LIMIT = 256
+DEPTH_LIMIT = 100
 
 _CHECK_KEYS = Expectations.__struct_encode_fields__
 _RECIPE_KEYS = {key for kind in recipes.KINDS.values() for key in kind.__struct_encode_fields__}
@@ -85,11 +86,17 @@ def _targets(table: CaseTable, values: Values, directory: Path) -> dict[str, Tar
         check_applicable(target)
     graph = {name: dependencies(target.recipe) for name, target in targets.items()}
     try:
-        graphlib.TopologicalSorter(graph).prepare()
+        order = list(graphlib.TopologicalSorter(graph).static_order())
     except graphlib.CycleError as error:
         cycle = error.args[1][::-1]
         problem = f"circular: {' needs '.join(cycle)}"
         raise InvalidKey(("targets", cycle[0], "inputs"), problem) from None
+    depths: dict[str, int] = {}
+    for name in order:
+        depths[name] = 1 + max((depths[needed] for needed in graph[name]), default=0)
+        if depths[name] > DEPTH_LIMIT:
+            problem = f"ends a chain of more targets than the limit of {DEPTH_LIMIT}"
+            raise InvalidKey(("targets", name, "inputs"), problem)
     return targets
 
 

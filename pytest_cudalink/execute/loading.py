@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from pytest_cudalink.binary.names import matcher
 from pytest_cudalink.diagnose.finding import Finding, Fix
 from pytest_cudalink.errors import Unmet
@@ -47,6 +49,9 @@ def try_loading(
         launched = launcher.run(argv, settings, {"LD_LIBRARY_PATH": library_path, "LC_ALL": "C"})
     output = launched.ran.output
     if not launched.ran.ok:
+        if not python and _needs_no_loader(path):
+            ran = replace(launched.ran, returncode=0, stdout="nothing to resolve\n", stderr="")
+            return replace(launched, ran=ran), None
         return launched, launched.ran.ending
     if missing := _NOT_FOUND.search(output):
         return launched, missing[0]
@@ -54,6 +59,17 @@ def try_loading(
         if not any(matcher(pattern)(name) for pattern in allow_undefined):
             return launched, name
     return launched, _from_another_toolkit(output, toolchain)
+
+
+def _needs_no_loader(path: Path) -> bool:
+    """A script, or a static program, on which the loader would crash."""
+    from pytest_cudalink.binary.reader import read_binary
+
+    with path.open("rb") as file:
+        if file.read(2) == b"#!":
+            return True
+    binary = read_binary(path)
+    return binary.format == "elf" and binary.kind == "executable" and not binary.needed
 
 
 @cache

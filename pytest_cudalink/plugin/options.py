@@ -23,6 +23,7 @@ _LISTS = {
 _TEXTS = {
     "gpu": ("MODE", "without a GPU, auto skips kernel runs and require fails; off never runs them"),
     "cache_dir": ("DIR", "where finished steps are kept (default: the user's cache directory)"),
+    "timeout": ("SECONDS", "the time limit for each build command (default: 600)"),
     "baseline": ("FILE", "list what has changed since this JSON report"),
     "export": ("FILE", "write the run checks and their programs, for a machine with a GPU"),
 }
@@ -50,6 +51,8 @@ def validate(config: pytest.Config) -> None:
     if (mode := text(config, "gpu")) and mode not in GPU_MODES:
         hint = suggest(mode, GPU_MODES)
         raise pytest.UsageError(f"{origin(config, 'gpu')}: unknown mode `{mode}`{hint}")
+    if (seconds := text(config, "timeout")) and not (seconds.isdecimal() and int(seconds)):
+        raise pytest.UsageError(f"{origin(config, 'timeout')}: `{seconds}` is no count of seconds")
 
 
 def values(config: pytest.Config, name: str) -> list[str]:

@@ -13,7 +13,7 @@ from typing import cast
 import pytest
 
 from pytest_cudalink.build import cache
-from pytest_cudalink.build.builder import Builder
+from pytest_cudalink.build.builder import DEFAULT_TIMEOUT, Builder
 from pytest_cudalink.build.validation import convert
 from pytest_cudalink.errors import CudalinkError, Unmet
 from pytest_cudalink.plugin import options
@@ -51,8 +51,11 @@ class CudaRun:
         cache_dir = (
             None if options.flag(config, "no_cache") else cache_dir or cache.default_directory()
         )
+        timeout = float(options.text(config, "timeout") or DEFAULT_TIMEOUT)
         with cache.disk_errors():
-            builder = Builder(self._scratch(), cache_dir, self.gpus, portable_ids=self._remote)
+            builder = Builder(
+                self._scratch(), cache_dir, self.gpus, portable_ids=self._remote, timeout=timeout
+            )
         return self._cleanup.enter_context(builder)
 
     @cached_property

@@ -21,7 +21,6 @@ EXPECTS_ANY_FAILURE = """
 [targets.app]
 kind = "object"
 sources = ["@common/hello.c"]
-timeout = 2
 fails = { stage = "compile", message = "|" }
 """
 
@@ -135,7 +134,7 @@ def test_two_runs_share_one_cache_that_each_empties(project, monkeypatch):
 def test_a_broken_compiler_is_never_an_expected_failure_and_never_kept(project, fault, message):
     project.case(EXPECTS_ANY_FAILURE)
     compiler = FaultyCompiler(project, fault)
-    result = project.run(compiler.option)
+    result = project.run(compiler.option, *["--cuda-timeout=2"] * (fault == "hang"))
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines([f"*has no verdict, because of the machine: *{message}*"])
     wait_until(lambda: all(map(is_gone, compiler.pids())))

@@ -59,6 +59,14 @@ def test_a_new_header_shadows_the_old_one(project, steps, shadow):
     assert steps(failed=1) == ["app", "main.o"]
 
 
+@pytest.mark.parametrize("flag", ['"-isystem", "{case}/sys"', '"-isystem{case}/sys"'])
+def test_a_header_appears_in_a_directory_that_a_flag_names(project, steps, flag):
+    project.case(CASE + f"host-flags = [{flag}]")
+    steps()
+    project.write("case/sys/stdio.h", "#error shadowed")
+    steps(failed=3)
+
+
 def test_an_unrelated_new_file_rebuilds_nothing(project, steps):
     project.write("case/second/unused.h", "")
     assert steps() == []

@@ -63,6 +63,13 @@ TRUE = {
     "allowed undefined": SO + 'load.allow-undefined = ["__cudaRegisterLinkedBinary_*"]',
     "when does not hold": GOOD + 'fails = { stage = "compile", message = "x", when.cuda = "<11" }',
     "run": PRINTS_8 + 'run.stdout = "8\\n"\nrun.stderr-matches = "no.e"',
+    "a static program": HOST + 'link-flags = ["-static"]\nrun.args = ["true"]',
+    "a script": 'kind = "prebuilt"\npath = "script"\nrun.gpu = false',
+    "a warning before the failure": """kind = "executable"
+    sources = ["f.c"]
+    host-flags = ["-Wmissing-prototypes"]
+    warns = ["no previous prototype"]
+    fails = { stage = "host-link", symbol = "main" }""",
     "exit code": HOST + 'run.args = ["exit $N"]\nrun.env.N = "3"\nrun.exit-code = 3',
     "expected run failure": HOST
     + 'run.args = ["echo bad; exit 1"]\nfails = { stage = "run", message = "bad" }',
@@ -73,6 +80,11 @@ TRUE = {
 FALSE = {
     "build": (NO_DLINK, "build", ["*cudalink.toml:17: targets.t: `t` failed at host-link"]),
     "warns": (GOOD + 'warns = ["deprecated"]', "build", ["*targets.t.warns: expected a warning*"]),
+    "warns beside fails": (
+        NO_DLINK + 'warns = ["deprecated"]\nfails = { stage = "host-link", message = "undefined" }',
+        "build",
+        ["*targets.t.warns: expected a warning*"],
+    ),
     "nvlink exits with 0": (WRONG_ARCH, "build", ["*failed at device-link", "*SM Arch*"]),
     "defined": (
         GOOD + 'symbols.defined = ["compute"]',
@@ -169,6 +181,7 @@ FALSE = {
 def run_target(project):
     def run(body, *selection):
         project.write("case/f.c", "int seven(void) { return 7; } int wraps(void) { return 256; }")
+        project.script("case/script", "true")
         project.case(f"{LIBRARY}\n[targets.t]\n{body}\n")
         return project.run("--cuda-arch=80", "::".join(["case/cudalink.toml", "t", *selection]))
 

@@ -53,6 +53,10 @@ MISTAKES = {
     f"matrix.timeout = {list(range(1, 300))}\n" + APP: "more combinations than the limit",
     '[targets.x]\nkind = "command"\ncommands = ["echo \'"]': "`commands` cannot split",
     APP + 'defines = ["A\\u0000"]': "targets.app.defines",
+    LIB.replace("lib", "t0")
+    + "".join(f'[targets.t{n + 1}]\nkind = "static"\ninputs = ["t{n}"]\n' for n in range(500)): (
+        "targets.t100.inputs: ends a chain"
+    ),
     "#" * 2**20 + "\n" + APP: "larger than the limit",
 }
 

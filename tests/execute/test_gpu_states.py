@@ -68,6 +68,12 @@ def test_a_busy_or_full_gpu_never_satisfies_fails(project, fake_gpu, settings, s
     result.stdout.fnmatch_lines([f"*no verdict, because of the state of the GPU: *{state}"])
 
 
+def test_a_refused_gpu_never_satisfies_an_exit_code(project, fake_gpu):
+    fake_gpu(context_error=46)
+    project.case(PROGRAM + 'run.args = ["false"]\nrun.exit-code = 1')
+    project.run().assert_outcomes(passed=2, failed=1)
+
+
 @pytest.mark.parametrize("mode", [0, 3], ids=["short of memory", "exclusive"])
 def test_programs_that_cannot_share_the_gpu_get_it_alone(project, fake_gpu, mode):
     fake_gpu(mode=mode)
