@@ -15,6 +15,7 @@ SUBCOMMANDS = {
     "explain": "run a failing command, or read its log, and give the cause and the fix",
     "check": "find, with no GPU, what will fail at load or launch",
     "inspect": "show the architectures, kernels and symbols of binaries",
+    "new": "start a case from a copy of a reference case",
     "cache": "show where the step cache is and how large, or empty it",
     "toolkit": "list, install and remove CUDA toolkits",
     "bisect": "find the first toolkit version on which some tests fail",

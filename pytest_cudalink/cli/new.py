@@ -1,0 +1,68 @@
+"""`cudalink new`: a copy of a reference case that needs nothing outside its directory."""
+
+import argparse
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from pytest_cudalink.cases.reference import reference_case, reference_root
+from pytest_cudalink.errors import CudalinkError
+
+DEFAULT_CASE = "static/rdc-linked-by-gxx"
+
+_COMMON = "common"
+# From family/name the shared sources are two levels up. In the copy they are one level down.
+_UP_TO_COMMON = re.compile(rf"\.\./\.\./(?={_COMMON}\b)".encode())
+_RELATIVE_PATH = re.compile(rb'(?:(?<=#include ")|(?=\.\./))[\w./-]+')
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("directory", type=Path, metavar="DIR", help="a new or empty directory")
+    parser.add_argument(
+        "--from",
+        dest="case",
+        default=DEFAULT_CASE,
+        metavar="CASE",
+        help="the reference case to copy, as FAMILY/NAME or NAME (default: %(default)s)",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    directory: Path = args.directory
+    files = standalone_files(reference_case(args.case))
+    try:
+        if os.path.lexists(directory) and (not directory.is_dir() or any(directory.iterdir())):
+            raise CudalinkError(f"{directory} exists, and is not an empty directory")
+        for name, content in files.items():
+            (directory / name).parent.mkdir(parents=True, exist_ok=True)
+            with (directory / name).open("xb") as file:
+                file.write(content)
+    except OSError as error:
+        raise CudalinkError(f"cannot write {error.filename or directory}: {error.strerror}") from None
+    print(*(directory / name for name in sorted(files)), sep="\n")
+    print(f"\nRun it with: pytest {shlex.quote(str(directory))}")
+    return 0
+
+
+def standalone_files(case: Path) -> dict[Path, bytes]:
+    """The case's own files and the shared ones that they use, by their paths in the copy."""
+    case, common = case.resolve(), reference_root().resolve() / _COMMON
+    files: dict[Path, bytes] = {}
+    pending = list(_files_at(case))
+    while pending:
+        file = pending.pop()
+        name = file.relative_to(case if file.is_relative_to(case) else common.parent)
+        if name not in files:
+            content = file.read_bytes()
+            files[name] = _UP_TO_COMMON.sub(b"", content)
+            for path in _RELATIVE_PATH.findall(content):
+                if (used := (file.parent / path.decode()).resolve()).is_relative_to(common):
+                    pending += _files_at(used)
+    return files
+
+
+def _files_at(path: Path) -> Iterator[Path]:
+    # pip compiles every .py file that it installs, those of the cases too.
+    return (f for f in (path, *path.rglob("*")) if f.is_file() and f.suffix != ".pyc")
