@@ -86,6 +86,10 @@ def pytest_itemcollected(item: pytest.Item) -> None:
     names = getattr(item, "fixturenames", ())
     if "cuda_gpu" in names:
         item.add_marker("cudalink_gpu")
+    if "cuda_build" in names and hasattr(getattr(item, "function", None), "hypothesis"):
+        from pytest_cudalink.plugin.given import allow_building
+
+        allow_building(item)
     if "cuda_gpu" in names or "cuda_toolchain" in names:
         run_state(item.config)
         if not item.get_closest_marker("cudalink"):
