@@ -115,15 +115,21 @@ def _trials(workshop: Workshop, batch: Batch) -> Iterator[Iterator[Trial]]:
 
 
 def _shrunk(workshop: Workshop, batch: Batch, trial: Trial) -> Trial:
-    """The simplest graph found that breaks the same property."""
+    """The simplest graph found that breaks the same property, or else the toolchain's.
+
+    A faulty toolchain may show first as a wrong cause, so shrinking can move over to that.
+    """
     assert trial.disagreement
     only = trial.disagreement.property
     tried = {trial.graph: trial}
     with workshop.bench() as make_trial:
 
         def still_wrong(graph: LinkGraph) -> bool:
+            nonlocal only
             if graph not in tried and len(tried) <= _SHRINK_LIMIT:
                 tried[graph] = make_trial(graph, only=only)
+                if disagreement := tried[graph].disagreement:
+                    only = disagreement.property
             return graph in tried and tried[graph].disagreement is not None
 
         return tried[batch.shrink(trial.graph, still_wrong)]

@@ -18,7 +18,7 @@ from pytest_cudalink.diagnose.hazards import find_hazards
 from pytest_cudalink.diagnose.verify import verify
 from pytest_cudalink.execute.launcher import Launched
 from pytest_cudalink.fuzz.building import build_each, fresh
-from pytest_cudalink.fuzz.graph import PROGRAM, File, LinkGraph
+from pytest_cudalink.fuzz.graph import PROGRAM, DeviceLink, File, LinkGraph
 from pytest_cudalink.fuzz.oracle.outcomes import Fails, Works
 from pytest_cudalink.fuzz.oracle.predict import predict, right_outputs
 from pytest_cudalink.toolchain.arch import Arch
@@ -37,7 +37,7 @@ class Disagreement(NamedTuple):
 
 
 class Trial:
-    """One graph's outcome. With `only`, no more is done than judging that property takes."""
+    """One graph's outcome. With `only`, just that property and the toolchain are judged."""
 
     def __init__(
         self,
@@ -57,7 +57,8 @@ class Trial:
         self._build = fresh(build)
         self._only = only
         found = self._disagreements(make_object)
-        self.disagreement = next((d for d in found if only in (None, d.property)), None)
+        judged = (one for one in found if not only or one.property in (only, "toolchain"))
+        self.disagreement = next(judged, None)
 
     def _disagreements(
         self, make_object: Callable[[CudaBuild, File], Artifact]
@@ -65,9 +66,7 @@ class Trial:
         try:
             *_, program = build_each(self._build, self.graph, make_object)
         except BuildError as error:
-            compiling = any(file.name == error.target for file in self.graph.files)
-            linking: Stage = "device-link" if _NVLINK_FAILED.search(error.output) else "host-link"
-            yield from self._failed(error, "compile" if compiling else linking)
+            yield from self._failed(error, _stage_of(error, self.graph))
             return
         try:
             program.load()
@@ -177,6 +176,15 @@ class Trial:
         self._build.builder.launcher.confirm_gpu_works(launched)
         wanted = "\nor:\n".join(map(excerpt, expected))
         return f"{transcript(launched.ran, launched.directory)}\nexpected:\n{wanted}"
+
+
+def _stage_of(error: BuildError, graph: LinkGraph) -> Stage:
+    """Without asking the diagnosis."""
+    target = next((target for target in graph.targets if target.name == error.target), None)
+    if target is None:
+        return "compile"
+    in_nvlink = isinstance(target, DeviceLink) or _NVLINK_FAILED.search(error.output)
+    return "device-link" if in_nvlink else "host-link"
 
 
 def _causes(findings: Sequence[Finding]) -> str:

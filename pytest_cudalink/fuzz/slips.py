@@ -24,7 +24,7 @@ Slip = Callable[[st.DrawFn, LinkGraph], LinkGraph]
 @st.composite
 def with_slips(draw: st.DrawFn, graphs: st.SearchStrategy[LinkGraph]) -> LinkGraph:
     graph = draw(graphs)
-    for slips in ((None, *_SLIPS), (*[None] * len(_SLIPS), *_SLIPS)):
+    for slips in ((None, None, None, *_SLIPS), (*[None] * len(_SLIPS), *_SLIPS)):
         if slip := pick(draw, *slips):
             graph = _without_unused_targets(slip(draw, graph))
     return graph

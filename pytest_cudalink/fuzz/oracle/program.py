@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from pytest_cudalink.diagnose.finding import Cause
 from pytest_cudalink.fuzz.graph import (
     COUNTER,
     KERNELS,
@@ -51,18 +52,20 @@ def run(graph: LinkGraph, program: Image) -> Prediction:
     link_of = {file.name: link for link, callers in links.items() for _, file in callers}
     waiting = [link for link, callers in links.items() if len(callers) < len(link.object.covers)]
     launched = list(launches(graph))
+    has_counter = any(file.name == COUNTER for _, file in loaded)
+    private = [(i, f) for i, f in loaded if has_counter and not f.rdc and COUNTER in f.uses]
 
     if any(link_of.get(name) in waiting for name in launched):
         intended = output(graph, {name: kernels[name][0] for name in launched})
-        return Fails(PROGRAM, ("run",), ("duplicate-device-link",), intended)
+        also: tuple[Cause, ...] = ("missing-rdc",) if private else ()
+        return Fails(PROGRAM, ("run",), ("duplicate-device-link", *also), intended)
     for link, callers in links.items():
         if Counter(file.name for _, file in callers) != Counter(link.object.covers):
             return Undefined("a device link does not get one call from each of its files")
         if any(bound(CUDART, image) != bound(CUDART, link.image) for image, _ in callers):
             return Undefined("a file and its device link use different CUDA runtimes")
     owners: dict[str, Hashable] = {name: link_of.get(name, name) for name in launched}
-    private = [(image, file) for image, file in loaded if not file.rdc and COUNTER in file.uses]
-    if not private or all(file.name != COUNTER for _, file in loaded):
+    if not private:
         return Works(output(graph, owners))
     return _with_private_counters(graph, owners, private, list(links))
 

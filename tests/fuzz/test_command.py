@@ -1,0 +1,133 @@
+import tempfile
+import tomllib
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from pytest_cudalink.cases.loader import load_case
+from pytest_cudalink.cli.main import main
+from pytest_cudalink.diagnose import failure
+from pytest_cudalink.diagnose.finding import Finding, Fix
+from pytest_cudalink.fuzz import properties
+from pytest_cudalink.fuzz.batches import batches
+from pytest_cudalink.fuzz.case_writer import case_files, write_case
+
+
+def targets_of(disagreement):
+    return tomllib.loads(Path(disagreement["case"], "cudalink.toml").read_text())["targets"]
+
+
+def kinds_of(disagreement):
+    return [target["kind"] for target in targets_of(disagreement).values()]
+
+
+def test_a_seeded_run_agrees(fuzz):
+    status, run = fuzz("--seed=1", "--examples=100")
+    assert (status, run["disagreements"], run["agreeing"]) == (0, [], 100)
+    assert run["sound"] == run["outcomes"]["works"] == 100 - run["failing"]
+    assert sum(run["outcomes"].values()) == 100
+    assert min(run["sound"], run["failing"], run["verified_fixes"]) > 0
+
+
+def test_only_objects_are_left_behind(fuzz, tmp_path, monkeypatch):
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
+    _, run = fuzz("--examples=1", f"--cuda-cache-dir={tmp_path / 'cache'}")
+    assert run["sound"] == 1
+    assert not [*Path().iterdir(), *(tmp_path / "tmp").iterdir()]
+    steps = tmp_path.glob("cache/*/*." + "[0-9a-f]" * 16)
+    assert {file.name for step in steps for file in step.glob("[!.]*")} == {"main.o", "red.o"}
+
+
+@pytest.mark.parametrize(
+    ("line", "drop", "smallest"),
+    [
+        pytest.param("*", "*.a", "static", id="archive"),
+        pytest.param("* -dlink *", "/*.o", "device-link", id="device-link-input"),
+    ],
+)
+def test_a_compiler_that_drops_an_input(
+    fuzz, project, wrapped_nvcc, monkeypatch, line, drop, smallest
+):
+    with monkeypatch.context() as faulty:
+        faulty.setenv("LINE", line)
+        faulty.setenv("DROP", drop)
+        status, run = fuzz("--seed=1", f"--out={project.path}")
+        (found,) = run["disagreements"]
+        assert (status, found["property"], found["predicted"]) == (1, "toolchain", "works")
+        assert kinds_of(found) == ["object", "object", smallest, "executable"]
+        assert project.run(f"--cuda-toolkit={wrapped_nvcc}", found["case"]).ret == 1
+    assert project.run(f"--cuda-toolkit={wrapped_nvcc}", found["case"]).ret == 0
+
+
+def test_a_diagnosis_that_gives_a_wrong_cause(fuzz, monkeypatch):
+    real = failure.diagnose_failure
+    monkeypatch.setattr(
+        failure,
+        "diagnose_failure",
+        lambda *args, **keys: [replace(real(*args, **keys)[0], cause="host-lto")],
+    )
+    status, run = fuzz("--seed=1", "--no-shrink")
+    (found,) = run["disagreements"]
+    assert (status, found["property"]) == (1, "cause")
+    assert found["found"].startswith("host-lto at ")
+    assert list(targets_of(found).values())[-1]["fails"]["cause"] in found["predicted"]
+
+
+@pytest.mark.parametrize(
+    ("command", "fault"), [("g++ absent.o", "does not link"), ("true", "makes no program")]
+)
+def test_a_fix_that_is_wrongly_called_verified(fuzz, monkeypatch, command, fault):
+    fix = Fix("", (command,), verified=True)
+    monkeypatch.setattr(properties, "verify", lambda finding, *_, **__: replace(finding, fix=fix))
+    _, run = fuzz("--seed=1", "--no-shrink")
+    (found,) = run["disagreements"]
+    assert found["property"] == "fix"
+    assert found["found"].endswith(fault)
+
+
+def test_a_check_that_cries_wolf(fuzz, monkeypatch):
+    wolf = Finding("no-kernel-image", "run", "", Fix(""))
+    monkeypatch.setattr(properties, "find_hazards", lambda *_, **__: [wolf])
+    Path("cudalink-fuzz/check-1").mkdir(parents=True)
+    _, run = fuzz("--seed=1", "--examples=8", "--keep-going")
+    found = run["disagreements"][0]
+    assert (run["examples"], found["case"]) == (8, "cudalink-fuzz/check-2")
+    assert found["graphs"] > 1
+    assert kinds_of(found) == ["object", "object", "executable"]
+    assert targets_of(found)["app"]["hazards"] == []
+
+
+def test_the_report_for_people(wrapped_nvcc, shared_cache, capsys):
+    options = [f"--cuda-toolkit={wrapped_nvcc}", f"--cuda-cache-dir={shared_cache}"]
+    options += ["--cuda-linker=bfd,gold", "--cuda-gpu=off"]
+    assert main(["fuzz", "--examples=1", *options]) == 0
+    out, err = capsys.readouterr()
+    assert out.count("1  works") == out.count("1 of 1 graphs agree") == 2
+    assert "-gold-sm_80: seed " in err
+    assert "kernels are not run" in err
+
+
+@pytest.mark.parametrize("linker", ["bfd", "mold"])
+def test_every_graph_can_be_written_as_a_case(tmp_path, linker):
+    for graph in next(batches(3, 100)).graphs:
+        case = load_case(write_case(tmp_path, "graph", case_files(graph, linker, 'a "b"\\')))
+        *_, last = case.variants[0][1].values()
+        assert last.expect.fails or last.expect.run.stdout
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--examples=0", "--examples must be at least 1"),
+        (f"--out={__file__}/below", "is not a directory that you can write to"),
+        ("--cuda-linker=mould", "did you mean `mold`"),
+        ("--cuda-toolkit=/no/such/toolkit", "/no/such/toolkit"),
+        ("--cuda-gpu=require", "there is no usable GPU"),
+    ],
+)
+def test_a_wrong_call(option, message, capsys, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert main(["fuzz", "--cuda-no-cache", option]) == 2
+    assert message in capsys.readouterr().err
