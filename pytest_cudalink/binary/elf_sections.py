@@ -49,5 +49,10 @@ def section_names(data: memoryview, sections: list[Section]) -> list[str]:
     return [string_at(strings, section.name_offset) for section in sections]
 
 
+def named_section(data: memoryview, name: str) -> memoryview:
+    sections = read_sections(data)
+    return sections[section_names(data, sections).index(name)].content(data)
+
+
 def string_at(strings: bytes, offset: int) -> str:
     return strings[offset : strings.index(0, offset)].decode(errors="backslashreplace")

@@ -105,6 +105,16 @@ class CommandLine:
         return [o.span for o in self.options if o.name.partition(",")[0] in writing]
 
     @property
+    def device_link_refusals(self) -> list[Option]:
+        """The options that stop nvcc's own device link. `-cudart none` is one."""
+        return [
+            option
+            for option in self.options
+            if option.name in ("-nodlink", "--no-device-link")
+            or (option.name in ("-cudart", "--cudart") and option.value == "none")
+        ]
+
+    @property
     def sources(self) -> list[str]:
         return [name for name in self.values("") if Path(name).suffix in _SOURCE_SUFFIXES]
 

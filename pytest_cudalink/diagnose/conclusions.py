@@ -36,7 +36,11 @@ _RANKS: dict[Cause, int] = {
 def judge(scene: Scene) -> list[Judged]:
     """A verdict on each of the scene's symptoms."""
     symptoms = (_with_raw_name(symptom, scene) for symptom in scene.symptoms[:_SYMPTOM_LIMIT])
-    return [(symptom, _verdict(symptom, scene)) for symptom in dict.fromkeys(symptoms)]
+    scene.symptoms = list(dict.fromkeys(symptoms))
+    judged = [(symptom, _verdict(symptom, scene)) for symptom in scene.symptoms]
+    if any(verdict.cause == "library-not-found" for _, verdict in judged):
+        return [pair for pair in judged if pair[1].cause != "unknown"]  # the library may have them
+    return judged
 
 
 def findings_of(

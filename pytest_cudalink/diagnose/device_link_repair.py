@@ -15,8 +15,6 @@ from pytest_cudalink.diagnose.repairs import (
 )
 from pytest_cudalink.diagnose.scene import Scene
 
-_NO_DEVICE_LINK = ("-nodlink", "--no-device-link")
-
 
 class _Removal(NamedTuple):
     """What takes the old device links off a line. `renamed` maps archives to their new copies."""
@@ -40,9 +38,11 @@ def link_device_code_once(scene: Scene, culprits: Sequence[Unit]) -> Fix | None:
     if not units:
         return None
     if line.driver == "nvcc":
-        refusals = [option.span for option in line.options if option.name in _NO_DEVICE_LINK]
+        refusals = [option.span for option in line.device_link_refusals]
         moved, files = _kept_from_nvlink(scene, units)
         command = edited(line, drop=[*old.drop, *refusals, *moved], insert=old.insert)
+        if "none" in line.values("-cudart", "--cudart") and "cudart" in line.values("-l"):
+            command += ["-cudart", "shared"]
         command += [old.renamed.get(file, file) for file in files]
         return relink("", *old.commands, command) if tuple(command) != line.argv else None
     dlink = unused_name(scene, "dlink", ".o")

@@ -7,9 +7,10 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TypeVar
 
-from pytest_cudalink.binary.damage import reading
+from pytest_cudalink.binary.damage import deferred, reading
 from pytest_cudalink.binary.device import device_symbols
 from pytest_cudalink.binary.elf_code import Code
+from pytest_cudalink.binary.elf_sections import named_section
 from pytest_cudalink.binary.model import Binary, Symbol
 from pytest_cudalink.binary.names import FATBIN_PREFIX, REGISTER_PREFIX
 from pytest_cudalink.binary.reader import read_binary
@@ -17,6 +18,7 @@ from pytest_cudalink.errors import UnreadableFile
 
 BINARY_NAME = re.compile(r".+\.(o|obj|a|lib|so(\.\d+)*)")
 _NVCC_HOST_SOURCE = re.compile(r"(?:tmpxft_[0-9a-f_]+-\d+_)?(.+?)(?:\.compute_\w+)?\.cudafe1\.cpp")
+_MODULE_LIST = "__nv_module_id"
 _REMEMBERED_FILES = 64
 
 T = TypeVar("T")
@@ -82,12 +84,24 @@ class Unit:
     @cached_property
     def modules(self) -> set[str]:
         """The ids of the relocatable modules held here."""
-        return _suffixes(self.holds, FATBIN_PREFIX)
+        listed = {entry for entry in self._module_list if not entry.startswith("def ")}
+        return _suffixes(listed, "_") if self._module_list else _suffixes(self.holds, FATBIN_PREFIX)
 
     @cached_property
     def linked_modules(self) -> set[str]:
         """The ids of the modules that a device link in this file covers."""
-        return _suffixes(self.holds, REGISTER_PREFIX)
+        return _suffixes(self._module_list, "def _") or _suffixes(self.holds, REGISTER_PREFIX)
+
+    @cached_property
+    def _module_list(self) -> Sequence[str]:
+        """nvcc's own record. Unlike symbols it survives `strip`, and no relocation copies it."""
+        binary = self.binary
+        if not (binary.linked and binary.format == "elf" and _MODULE_LIST in binary.sections):
+            return ()
+        content = self._read(
+            deferred(binary.label, lambda: named_section(binary.data, _MODULE_LIST))
+        )
+        return [entry for entry in bytes(content).decode("latin-1").split("\0") if entry]
 
     @cached_property
     def sources(self) -> list[str]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pytest_cudalink.diagnose.conclusions import findings_of
 from pytest_cudalink.diagnose.files import File, Unit, open_file, readable, units_of
 from pytest_cudalink.diagnose.finding import Finding
-from pytest_cudalink.diagnose.latent import interposition
+from pytest_cudalink.diagnose.latent import device_links, interposition
 from pytest_cudalink.diagnose.latent.dropped_members import dropped_members
 from pytest_cudalink.diagnose.latent.images import missing_images
 from pytest_cudalink.diagnose.latent.second_copies import second_copies
@@ -44,6 +44,7 @@ def survey(
     link_inputs: Sequence[Path] = (),
     archives: Sequence[Path] = (),
     packaged: bool = False,
+    search: Search | None = None,
 ) -> Survey:
     """As `find_hazards`. `found` files, as from a directory, need not belong together.
 
@@ -58,7 +59,7 @@ def survey(
     beside = [file.path for file in unlinked]
     judged: list[Judged] = []
     absent: list[str] = []
-    for process in _processes(together, apart, Search.of(None, cwd)):
+    for process in _processes(together, apart, search or Search.of(None, cwd)):
         scene = Scene(cwd, process=process, list_nearby=beside.copy)
         excused = [n for n in process.missing if packaged or _may_be_supplied(n, process, given)]
         absent += excused
@@ -67,7 +68,7 @@ def survey(
 
     scene = Scene(cwd)
     objects = units_of(file for file in together if not file.binary.linked)
-    judged += interposition.colliding_device_links(scene, objects)
+    judged += device_links.colliding_device_links(scene, objects)
     judged += second_copies(scene, objects)
     judged += windows_hazards(scene, units_of(given), arch)
     if arch:
@@ -82,10 +83,10 @@ def _process_hazards(
     scene: Scene, arch: Arch | None, unlinked: Sequence[Unit], inputs: Sequence[Unit]
 ) -> Iterator[Judged]:
     yield from unresolved_symbols(scene)
-    yield from interposition.device_links_of_two_files(scene)
-    yield from interposition.forced_device_links(scene)
+    yield from device_links.misdirected_registrations(scene)
+    yield from device_links.forced_device_links(scene)
     if ".symtab" not in scene.files[0].binary.sections:
-        yield from interposition.colliding_device_links(scene, inputs)
+        yield from device_links.colliding_device_links(scene, inputs)
     yield from interposition.interposed_kernels(scene)
     if arch:
         yield from missing_images(scene, scene.units, arch)

@@ -73,7 +73,7 @@ def library_words(scene: Scene, line: CommandLine, library: Path) -> list[str]:
     name = library.name.removeprefix("lib").rpartition(".")[0]
     words = [f"-l{name}" if library.suffix in (".a", ".so") else f"-l:{library.name}"]
     directory = library.parent
-    if directory not in (*line.search_dirs, *line.implicit_dirs):
+    if directory not in line.search_dirs:
         words.insert(0, f"-L{scene.show(directory)}")
     if library.suffix != ".a" and directory.name != "stubs":
         words += for_linker(line, "-rpath", str(directory.absolute()))

@@ -53,7 +53,9 @@ class Scene:
     def complete(self) -> bool:
         """Whether every input can be read, so that the lack of a definition means something."""
         if not self.command:
-            return self.process is not None
+            runtimes = ("libcuda.", "libcudart.")  # their names are known without them
+            process = self.process
+            return bool(process and all(name.startswith(runtimes) for name in process.missing))
         return (
             bool(self.files)
             and all(item.path or item.looked_for for item in self.inputs)

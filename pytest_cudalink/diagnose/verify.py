@@ -13,10 +13,14 @@ from msgspec.structs import replace
 from pytest_cudalink import process
 from pytest_cudalink.diagnose.command_line import OUTPUT_OPTIONS, parse_command
 from pytest_cudalink.diagnose.failure import diagnose_failure
+from pytest_cudalink.diagnose.files import readable
 from pytest_cudalink.diagnose.finding import Finding, Fix
+from pytest_cudalink.diagnose.hazards import survey
+from pytest_cudalink.diagnose.loader import Search
 from pytest_cudalink.diagnose.log_text import clean_lines
 from pytest_cudalink.diagnose.repairs import edited
 from pytest_cudalink.diagnose.symptoms import read_symptoms
+from pytest_cudalink.errors import UnreadableFile
 
 _ROUNDS = 4  # one mistake can hide another
 _TIMEOUT = 600
@@ -56,7 +60,8 @@ def try_fix(
 ) -> Trial:
     """Run the fix from `cwd` with its outputs in `directory`, under their own file names.
 
-    Where it uncovers another mistake in the link, the fix grows to cover that one too.
+    Where it uncovers another mistake in the link, the fix grows to cover that one too. One that
+    links, but leaves a hazard that `check` finds, is not verified.
     `nvcc` is what a plain `nvcc` in the commands stands for.
     """
     fix = finding.fix
@@ -68,13 +73,15 @@ def try_fix(
     for _ in range(_ROUNDS):
         failures = ((index, runner.run(command)) for index, command in enumerate(commands))
         index, failure = next(((i, output) for i, output in failures if output), (0, None))
+        if not failure and (hazard := runner.hazard()):
+            obstacle = _in_short(hazard, directory)
+            break
         if not failure:
             verified = Fix(text, tuple(map(runner.restore, [*done, *commands])), True, True)
             return Trial(replace(finding, fix=verified), runner.last_output)
         argv = runner.substituted(commands[index])
         further = diagnose_failure(argv, failure, runner.cwd, env=env, library_dirs=library_dirs)[0]
-        obstacle = f"{further.cause}: {further.message.splitlines()[0]}"
-        obstacle = obstacle.replace(f"{directory.absolute()}/", "")
+        obstacle = _in_short(further, directory)
         if not further.fix.link_only or commands[index] in further.fix.commands:
             break
         done += commands[:index]
@@ -85,6 +92,11 @@ def try_fix(
     return Trial(replace(finding, fix=replace(fix, text=fix.text + note)))
 
 
+def _in_short(finding: Finding, directory: Path) -> str:
+    evidence = finding.message.splitlines()[0].replace(f"{directory.absolute()}/", "")
+    return f"{finding.cause}: {evidence}"
+
+
 class _Runner:
     def __init__(self, cwd: Path, directory: Path, env: dict[str, str], nvcc: Path | None) -> None:
         self.cwd = cwd
@@ -92,6 +104,7 @@ class _Runner:
         self._directory = directory
         self._env = env
         self._nvcc = nvcc
+        self._library_path: list[Path] = []
         self._made: dict[str, str] = {}
 
     def run(self, command: str) -> str | None:
@@ -112,6 +125,15 @@ class _Runner:
         complained = any(symptom.stage == "device-link" for symptom in symptoms)  # and may exit 0
         return None if done.ok and not complained else done.output or done.ending
 
+    def hazard(self) -> Finding | None:
+        """What would go wrong on a GPU. The result lies apart, so its run path is of no use."""
+        made = [file.path for file in readable([self.last_output]) if file.binary.linked]
+        try:
+            findings = survey(made, search=Search(self._library_path)).findings
+        except UnreadableFile:
+            return None
+        return next((finding for finding in findings if finding.stage == "run"), None)
+
     def substituted(self, command: str) -> list[str]:
         """The words, with the files that earlier commands made named where they really are."""
         words = shlex.split(command)
@@ -130,6 +152,7 @@ class _Runner:
             return [*argv[:2], argv[2] if made else self._claim(argv[2]), *argv[3:]]
         line = parse_command(argv, self.cwd, assume="compiler")
         assert line
+        self._library_path = [item.path.parent for item in line.inputs if item.path]
         return [*edited(line, drop=line.output_spans), "-o", self._claim(line.output or "a.out")]
 
     def _claim(self, name: str) -> str:

@@ -23,6 +23,7 @@ SOURCES = {
     """,
     "both.cpp": "int launch(), launch_again(); int main() { return launch() + launch_again(); }",
     "uses.cu": """
+        #define ARRAY(size) extern __device__ int offsets[size]
         DECLARATION;
         __global__ void use(int *out) { *out = USE; }
         int main() { use<<<1, 1>>>(0); }
@@ -123,8 +124,8 @@ OBJECTS = {
     "caller_edited.o": f"{_RDC} -Dcall=renamed caller.cu",
     "second.o": f"{_RDC} second.cu",
     "table.o": f"{_RDC} table.cu",
-    "uses_variable.o": _uses("extern __device__ int offsets[4]", "offsets[1]"),
-    "uses_longer.o": _uses("extern __device__ int offsets[8]", "offsets[1]"),
+    "uses_variable.o": _uses("ARRAY(4)", "1 + *offsets"),
+    "uses_longer.o": _uses("ARRAY(8)", "1 + *offsets"),
     "uses_float.o": _uses("__device__ int helper(float)", "helper(1)"),
     "uses_c.o": _uses('extern \\"C\\" __device__ int helper(int)', "helper(1)"),
     "uses_host.o": _uses("__device__ int only_on_host(int)", "only_on_host(1)"),

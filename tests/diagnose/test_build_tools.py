@@ -96,6 +96,13 @@ def test_the_loaders_own_trace(shop):
     assert (finding.cause, finding.stage) == ("missing-cudart", "load")
 
 
+def test_the_names_of_a_missing_library_get_no_finding_of_their_own(shop):
+    shop.build("g++ -shared launch_host.o -o libk.so; g++ -shared main.o -L. -lk -o ext.so")
+    trace = f"\tlibk.so => not found\nundefined symbol: _Z6launchv\t({shop.path}/ext.so)"
+    findings = diagnose_failure(["/lib/ld.so", "ext.so"], trace, shop.path)
+    assert [finding.cause for finding in findings] == ["library-not-found"]
+
+
 def test_nearby_is_asked_only_when_the_line_leaves_the_cause_open(shop):
     asked = []
 

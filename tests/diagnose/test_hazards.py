@@ -37,6 +37,9 @@ LINKED_IN_FINAL_LIBRARY = (
     "nvcc -Xcompiler -fPIC -dlink caller.o helper.o -o d.o;"
     "g++ -shared d.o -L. -lmiddle SHARED_CUDART ORIGIN -o libfinal.so"
 )
+SEALED_LIBRARY = (
+    f"{DLINKS} g++ -shared -Wl,-Bsymbolic d1.o caller.o helper.o SHARED_CUDART -o libone.so;"
+)
 SOLVER = "ar rcs libs.a solver.o chatty.o;"
 NO_RUN_PATH = "g++ -shared launch_host.o -o libk.so; g++ main.o -L. -lk -o app"
 
@@ -44,6 +47,9 @@ NO_RUN_PATH = "g++ -shared launch_host.o -o libk.so; g++ main.o -L. -lk -o app"
 BUILDS = {
     "library-without-device-link": ("g++ -shared caller.o helper.o SHARED_CUDART -o ext.so", "ext.so", "missing-device-link", "caller_cu"),
     "device-link-in-the-final-library": (LINKED_IN_FINAL_LIBRARY, ".", None, ""),
+    "final-library-with-its-own-runtime": (LINKED_IN_FINAL_LIBRARY.replace("-lmiddle SHARED_", "-lmiddle "), "libfinal.so", "missing-device-link", "do not share"),
+    "module-taken-from-a-sealed-library": (f"{SEALED_LIBRARY} ar rcs libh.a helper.o; nvcc -dlink second.o libh.a -o d.o; g++ both.o d.o second.o libone.so libh.a SHARED_CUDART ORIGIN -o app", "app", "duplicate-device-link", "waits for"),
+    "module-registers-with-a-library": (f"{SEALED_LIBRARY} g++ main.o libone.so helper.o SHARED_CUDART ORIGIN -o app", "app", "duplicate-device-link", "expects one"),
     "objects-awaiting-their-link": ("ar rcs libk.a caller.o helper.o", "libk.a second.o", None, ""),
     "two-device-links": (rdc_libraries(), "app", "duplicate-device-link", "libtwo.so"),
     "two-device-links-no-program": (rdc_libraries(), "libone.so libtwo.so", "duplicate-device-link", "helper_cu"),

@@ -37,3 +37,9 @@ def test_a_fix_that_does_not_link_is_not_verified_and_says_why(shop):
 def test_no_verify(shop):
     fix = shop.explain("g++ main.o plain.o -o app", "--no-verify")[0]["fix"]
     assert (fix["link_only"], fix["verified"]) == (True, False)
+
+
+def test_a_fix_that_links_but_would_fail_on_the_gpu_is_not_verified(shop):
+    fix = shop.explain("g++ both.o reads_extern.o writes.o -o app")[0]["fix"]
+    assert not fix["verified"]
+    assert "Next comes missing-rdc" in fix["text"]

@@ -48,6 +48,7 @@ RULES: dict[Kind, Sequence[Rule]] = {
         archives.replaced_member,
         names.defined_beside,
         names.no_instance,
+        names.other_linkage_beside,
         names.undefined_symbol,
     ),
     "device-undefined": (

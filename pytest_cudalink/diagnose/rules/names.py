@@ -1,6 +1,6 @@
 """A definition under another name than the one that is needed, on the host or the device."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pytest_cudalink.diagnose.files import Unit
 from pytest_cudalink.diagnose.repairs import add_inputs
@@ -11,7 +11,15 @@ from pytest_cudalink.diagnose.symptoms import Symptom
 
 
 def missing_extern_c(symptom: Symptom, scene: Scene) -> Verdict | None:
-    for unit, other in _namesakes(symptom, scene):
+    return _other_linkage(symptom, scene, scene.own_units)
+
+
+def other_linkage_beside(symptom: Symptom, scene: Scene) -> Verdict | None:
+    return _other_linkage(symptom, scene, scene.nearby) if scene.complete else None
+
+
+def _other_linkage(symptom: Symptom, scene: Scene, units: Sequence[Unit]) -> Verdict | None:
+    for unit, other in _namesakes(symptom, units):
         if is_cxx(other) != is_cxx(symptom.subject) and not is_template(other):
             wanted, found = ("C", "C++") if is_cxx(other) else ("C++", "C")
             evidence = (
@@ -23,7 +31,7 @@ def missing_extern_c(symptom: Symptom, scene: Scene) -> Verdict | None:
 
 
 def abi_mismatch(symptom: Symptom, scene: Scene) -> Verdict | None:
-    for unit, other in _namesakes(symptom, scene):
+    for unit, other in _namesakes(symptom, scene.own_units):
         if is_cxx(other) and without_abi(other) == without_abi(symptom.subject):
             evidence = (
                 f"{who_needs(symptom, scene)}. {scene.label(unit)} defines it for another C++"
@@ -34,7 +42,7 @@ def abi_mismatch(symptom: Symptom, scene: Scene) -> Verdict | None:
 
 
 def other_instances_only(symptom: Symptom, scene: Scene) -> Verdict | None:
-    for unit, other in _namesakes(symptom, scene) if is_template(symptom.subject) else ():
+    for unit, other in _namesakes(symptom, scene.own_units) if is_template(symptom.subject) else ():
         evidence = (
             f"{who_needs(symptom, scene)}. {scene.label(unit)} instantiates that template only for"
             f" other arguments, such as {quoted(other)}."
@@ -52,7 +60,7 @@ def no_instance(symptom: Symptom, scene: Scene) -> Verdict | None:
 
 def other_device_signature(symptom: Symptom, scene: Scene) -> Verdict | None:
     """The only candidate has other parameters, and nothing calls it that way."""
-    for unit, other in _namesakes(symptom, scene):
+    for unit, other in _namesakes(symptom, scene.own_units):
         if not any(other in user.device_needs for user in scene.own_units):
             evidence = f"{who_needs(symptom, scene)}. {scene.label(unit)} defines {quoted(other)}."
             return Verdict("declaration-mismatch", evidence, [unit])
@@ -76,14 +84,14 @@ def undefined_symbol(symptom: Symptom, scene: Scene) -> Verdict | None:
     if not scene.complete or (on_host and scene.definers(symptom.subject)):
         return None
     evidence = f"{who_needs(symptom, scene)}, and nothing in sight defines it."
-    for unit, other in _namesakes(symptom, scene):
+    for unit, other in _namesakes(symptom, scene.own_units):
         evidence += f" The nearest is {quoted(other)} in {scene.label(unit)}."
         break
     return Verdict("undefined-symbol", evidence)
 
 
-def _namesakes(symptom: Symptom, scene: Scene) -> Iterator[tuple[Unit, str]]:
-    for unit in scene.own_units:
+def _namesakes(symptom: Symptom, units: Sequence[Unit]) -> Iterator[tuple[Unit, str]]:
+    for unit in units:
         table = unit.defines if symptom.kind == "undefined" else unit.device_holds
         if is_template(symptom.subject) and symptom.kind == "undefined":
             table = unit.holds  # the stubs of other instances may be local

@@ -2,6 +2,7 @@
 
 from pytest_cudalink.binary.names import FATBIN_PREFIX, REGISTER_PREFIX
 from pytest_cudalink.diagnose.device_link_repair import link_device_code_once
+from pytest_cudalink.diagnose.repairs import add_inputs
 from pytest_cudalink.diagnose.rules.wording import labels, who_needs
 from pytest_cudalink.diagnose.scene import Scene, Verdict
 from pytest_cudalink.diagnose.spelling import module_source
@@ -37,7 +38,10 @@ def missing_device_link(symptom: Symptom, scene: Scene) -> Verdict | None:
         return None
     needers = scene.needers(symptom.subject)
     evidence = f"{who_needs(symptom, scene)}, which only a device link defines."
-    if links := [unit for unit in scene.units if unit.linked_modules]:
+    if scene.command and (refusals := scene.command.device_link_refusals):
+        words = " ".join(scene.command.argv[index] for index in refusals[0].span)
+        evidence += f" nvcc does no device link when it is given `{words}`."
+    elif links := [unit for unit in scene.units if unit.linked_modules]:
         evidence += f" The one in {labels(scene, links)} does not cover it."
     elif (
         scene.command
@@ -49,14 +53,20 @@ def missing_device_link(symptom: Symptom, scene: Scene) -> Verdict | None:
 
 
 def module_left_out(symptom: Symptom, scene: Scene) -> Verdict | None:
-    """The device link read a module that the host link was not given, and that is not in sight."""
+    """The device link read a module that the host link was not given."""
     if not symptom.subject.startswith(FATBIN_PREFIX) or not scene.complete:
         return None
-    if any(symptom.subject in unit.defines for unit in scene.nearby):
-        return None
     evidence = f"{who_needs(symptom, scene)}: it was made from an object that is not in this link."
-    needers = scene.needers(symptom.subject)
-    return Verdict("stale-device-link", evidence, needers, link_device_code_once)
+    holders = scene.objects_holding({symptom.subject.removeprefix(FATBIN_PREFIX)})
+    if not holders:
+        needers = scene.needers(symptom.subject)
+        return Verdict("stale-device-link", evidence, needers, link_device_code_once)
+    library = [unit for unit in scene.nearby if unit.path == holders[0].path]
+    others = {s.subject for s in scene.symptoms if not s.subject.startswith(FATBIN_PREFIX)}
+    if any(not others.isdisjoint(unit.defines) for unit in library):
+        return None  # its host code is missed too, so it is simply a library that was left out
+    evidence += f" That object is {labels(scene, holders)}."
+    return Verdict("stale-device-link", evidence, holders, add_inputs)
 
 
 def duplicate_device_link(symptom: Symptom, scene: Scene) -> Verdict | None:
