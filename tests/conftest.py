@@ -122,11 +122,17 @@ def no_gpu(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def cuda_12_and_13():
-    """Two real toolkits, from either side of the change that hid kernels."""
-    from pytest_cudalink.toolchain.discovery import toolkit_with_version
+def installed_toolkits():
+    from pytest_cudalink.toolchain import discovery, managed
 
-    toolkits = [toolkit_with_version(version) for version in ("12.9", "13.0")]
+    return managed.home(), [discovery.toolkit_with_version(name) for name in ("12.9", "13.0")]
+
+
+@pytest.fixture
+def cuda_12_and_13(installed_toolkits, monkeypatch):
+    """Two real toolkits, from either side of the change that hid kernels."""
+    home, toolkits = installed_toolkits
+    monkeypatch.setenv("CUDALINK_HOME", str(home))  # pytester changes HOME
     if not all(toolkits):
         pytest.skip("needs `cudalink toolkit install 12.9 13.0`")
     return toolkits

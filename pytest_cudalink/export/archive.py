@@ -2,8 +2,9 @@
 
 import hashlib
 import io
-import os
+import mmap
 import shutil
+import struct
 import tarfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,11 +21,11 @@ MANIFEST_LIMIT = 2**27
 
 _MANIFEST = "manifest.json"
 _CONTENTS = "contents/"
-_END = "end"  # a cut stream can look like the end of a tar
+# The file ends in a frame that zstd skips, with the SHA-256 of all before it.
+_SEAL = struct.pack("<II", 0x184D2A50, 32)
+_SEAL_SIZE = len(_SEAL) + 32
 # Each program holds the same static runtime, which a long window finds in the ones before it.
-_COMPRESSION = zstandard.ZstdCompressionParameters.from_level(
-    12, window_log=27, enable_ldm=True, write_checksum=True
-)
+_COMPRESSION = zstandard.ZstdCompressionParameters.from_level(12, window_log=27, enable_ldm=True)
 
 
 def digest_of(path: Path) -> str:
@@ -36,16 +37,17 @@ def write_export(path: Path, manifest: Manifest, contents: Path) -> None:
     """`contents` is a directory with a file for each digest."""
     text = msgspec.json.encode(manifest)
     compressor = zstandard.ZstdCompressor(compression_params=_COMPRESSION)
-    with (
-        files.replacing(path) as file,
-        compressor.stream_writer(file, closefd=False) as stream,
-        tarfile.open(fileobj=stream, mode="w|") as tar,
-    ):
-        tar.addfile(_member(_MANIFEST, len(text)), io.BytesIO(text))
-        for digest in sorted(manifest.sizes, key=manifest.sizes.__getitem__):
-            with (contents / digest).open("rb") as content:
-                tar.addfile(_member(_CONTENTS + digest, manifest.sizes[digest]), content)
-        tar.addfile(_member(_END, 0))
+    with files.replacing(path) as file:
+        with (
+            compressor.stream_writer(file, closefd=False) as stream,
+            tarfile.open(fileobj=stream, mode="w|") as tar,
+        ):
+            tar.addfile(_member(_MANIFEST, len(text)), io.BytesIO(text))
+            for digest, size in sorted(manifest.sizes.items(), key=lambda pair: pair[::-1]):
+                with (contents / digest).open("rb") as content:
+                    tar.addfile(_member(_CONTENTS + digest, size), content)
+        file.flush()
+        file.write(_SEAL + bytes.fromhex(digest_of(Path(file.name))))
 
 
 def read_export(path: Path, contents: Path) -> Manifest:
@@ -56,17 +58,25 @@ def read_export(path: Path, contents: Path) -> Manifest:
         raise UnreadableFile(f"{path}: {error.strerror}") from None
     try:
         with file, zstandard.ZstdDecompressor().stream_reader(file) as stream:
-            manifest = _unpack(_members(stream), path, contents)
-            stream.read(2 * tarfile.RECORDSIZE)  # on to the checksum
-            return manifest
+            _check_seal(file)
+            return _unpack(_members(stream), path, contents)
     except (zstandard.ZstdError, tarfile.TarError, ValueError) as error:
         raise UnreadableFile(f"{path} is not an export, or is damaged: {error}") from None
     except OSError as error:
         raise MachineFault(f"cannot unpack {path} into {contents}: {error.strerror}") from None
 
 
+def _check_seal(file: IO[bytes]) -> None:
+    with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data, memoryview(data) as view:
+        seal = data[-_SEAL_SIZE:]
+        if not seal.startswith(_SEAL):
+            raise ValueError("it does not end in a checksum")
+        if seal != _SEAL + hashlib.sha256(view[:-_SEAL_SIZE]).digest():
+            raise ValueError("its checksum is wrong")
+
+
 def _unpack(members: Iterator[tuple[str, int, IO[bytes]]], path: Path, contents: Path) -> Manifest:
-    name, size, data = next(members)
+    name, size, data = next(members, ("", 0, io.BytesIO()))
     if name != _MANIFEST or size > MANIFEST_LIMIT:
         raise ValueError(f"it must start with a {_MANIFEST} of at most {MANIFEST_LIMIT >> 20} MiB")
     manifest = files.decode(data.read(), Manifest, SCHEMA, path, "an export")
@@ -74,16 +84,14 @@ def _unpack(members: Iterator[tuple[str, int, IO[bytes]]], path: Path, contents:
         raise MachineFault(f"{path} unpacks to {needed >> 20} MiB: {contents} has no room for it")
     awaited = {_CONTENTS + digest: size for digest, size in manifest.sizes.items()}
     for name, size, data in members:
-        if name == _END and not awaited:
-            break
         if awaited.pop(name, None) != size:
             raise ValueError(f"its member {name!r} is not as the manifest says")
         content = contents / name.removeprefix(_CONTENTS)
         with content.open("wb") as file:
             shutil.copyfileobj(data, file)
-        if digest_of(content) != content.name:
-            raise ValueError(f"its member {name!r} has changed")
-        os.chmod(content, 0o500)
+        content.chmod(0o500)
+    if awaited:
+        raise ValueError(f"it lacks {next(iter(awaited))}")
     return manifest
 
 
@@ -93,7 +101,6 @@ def _members(stream: IO[bytes]) -> Iterator[tuple[str, int, IO[bytes]]]:
             if not (member.isreg() and (data := tar.extractfile(member))):
                 raise ValueError(f"its member {member.name!r} is not a plain file")
             yield member.name, member.size, data
-    raise ValueError("it ends too soon")
 
 
 def _member(name: str, size: int) -> tarfile.TarInfo:

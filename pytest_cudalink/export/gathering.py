@@ -48,7 +48,7 @@ def gather(built: BuiltCase, name: str) -> Program:
     env = {key: luggage.template(artifact.resolve(fill.text(run.env[key]))) for key in run.env}
     argv = [luggage.program(launch.path), *map(luggage.template, words)]
     luggage.add_plugins()
-    hazards = [] if launch.path == sys.executable else artifact.hazards()
+    hazards = [] if launch.path == sys.executable else artifact.run_hazards()
     return Program(
         argv=argv,
         env=env,
@@ -70,16 +70,16 @@ class _Luggage:
         self._search = Search([Path(entry) for entry in machine.split(":") if entry])
         toolchains = [artifact.plan.toolchain for artifact in self._artifacts]
         self._toolkit_dirs = {str(d) for toolchain in toolchains for d in toolchain.lib_dirs}
-        made = [result.directory for artifact in self._artifacts for result in artifact.results]
+        self._made = {result.directory for made in self._artifacts for result in made.results}
         self._outputs = {str(path) for artifact in self._artifacts for path in artifact.paths}
-        places = {sys.executable, str(built.case.directory), *made}
+        places = {sys.executable, str(built.case.directory), *self._made}
         longest_first = sorted(places | self._outputs | self._toolkit_dirs, key=len, reverse=True)
         self._place = re.compile("|".join(map(re.escape, longest_first)))
 
     def program(self, path: str) -> str:
         if path == sys.executable:
             return "${python}"
-        for file in readable([Path(path)]):
+        for file in _loadable(Path(path)):
             missing = (n for n in load([file], self._search).missing if not _OF_THE_DRIVER.match(n))
             if library := next(missing, None):
                 raise CudalinkError(f"{path} does not load: the loader cannot find {library}")
@@ -130,9 +130,8 @@ class _Luggage:
                     f"a check can carry at most {FILE_LIMIT} files; past it: {path}"
                 )
             self.tree.files[real] = digest_of(path)
-            for file in readable([path]):
-                if file.binary.linked and file.binary.format == "elf":
-                    self._add_libraries(file)
+            for file in _loadable(path):
+                self._add_libraries(file)
         return name
 
     def _add_libraries(self, root: File) -> None:
@@ -161,10 +160,16 @@ class _Luggage:
 
     def _stays(self, path: Path) -> bool:
         """Whether the other machine must use its own: the driver's and the system's files."""
+        if str(path.parent) in self._made:
+            return False
         of_system = _SYSTEM_DIRECTORY.match(str(path.resolve())) and not _OF_A_TOOLKIT.match(
             path.name
         )
         return bool(of_system or _OF_THE_DRIVER.match(path.name)) or str(path) == sys.executable
+
+
+def _loadable(path: Path) -> list[File]:
+    return [file for file in readable([path]) if file.binary.linked and file.binary.format == "elf"]
 
 
 def _closure(artifact: Artifact) -> list[Artifact]:

@@ -4,6 +4,7 @@ import os
 import shutil
 import string
 import sys
+import tempfile
 from pathlib import Path
 
 from pytest_cudalink.cases.checks import Verdict
@@ -11,7 +12,7 @@ from pytest_cudalink.cases.verdicts import failure_mismatches, run_mismatches
 from pytest_cudalink.diagnose.files import readable
 from pytest_cudalink.diagnose.finding import Finding
 from pytest_cudalink.diagnose.hazards import find_hazards
-from pytest_cudalink.errors import CudalinkError, MachineFault
+from pytest_cudalink.errors import CudalinkError, Unmet
 from pytest_cudalink.execute.blame import launch_failure
 from pytest_cudalink.execute.launcher import DRIVER, Launch, Launcher, library_path_for
 from pytest_cudalink.export.manifest import Program, Tree
@@ -24,16 +25,26 @@ class _Template(string.Template):
     braceidpattern = r"[^{}]+"
 
 
-def replay(
-    name: str, program: Program, contents: Path, folder: Path, launcher: Launcher
-) -> Verdict:
-    """`contents` is where the export was read to, and `folder` is empty."""
-    root = folder / "root"
+def replay(name: str, program: Program, contents: Path, launcher: Launcher) -> Verdict:
+    """`contents` is where the export was read to. The files of a check that fails are kept."""
+    root = Path(launcher.fresh_directory())
     try:
-        _lay_out(program.tree, contents, root)
-        _repoint(program.tree, root, folder)
+        with tempfile.TemporaryDirectory(prefix="") as aliases:
+            _lay_out(program.tree, contents, root)
+            _repoint(program.tree, root, Path(aliases))
+            verdict = _judge(name, program, root, launcher)
+    except Unmet:
+        raise
+    except CudalinkError as error:
+        return Verdict([str(error)])
     except OSError as error:
-        raise MachineFault(f"cannot lay out the files of `{name}` in {folder}: {error}") from None
+        return Verdict([f"no verdict: cannot lay out the files of `{name}`: {error}"])
+    if not verdict.problems:
+        shutil.rmtree(root, ignore_errors=True)
+    return verdict
+
+
+def _judge(name: str, program: Program, root: Path, launcher: Launcher) -> Verdict:
     launched = launcher.launch(_launch_spec(program, root))
     verdict = Verdict(commands=[launched.ran])
     fails = program.fails
@@ -44,9 +55,12 @@ def replay(
 
         failure = launch_failure(name, launcher, launched, "run", "\n".join(problems), hazards)
         verdict.failure = failure
+        _ = failure.findings  # made now, while the files are there
         differences = failure_mismatches(failure, fails) if fails else []
         if differences or not fails:
             verdict.problems += [*differences, str(failure)]
+    elif launched.ran.returncode and not fails:  # that may also be the code of a refused GPU
+        launcher.confirm_gpu_works(launched)
     elif fails:
         why = f" for the cause {fails.cause}" if fails.cause else ""
         verdict.problems.append(f"expected a failure at run{why}, but it succeeded")
@@ -75,15 +89,15 @@ def _lay_out(tree: Tree, contents: Path, root: Path) -> None:
         os.link(root / original, root / path)
 
 
-def _repoint(tree: Tree, root: Path, folder: Path) -> None:
+def _repoint(tree: Tree, root: Path, aliases: Path) -> None:
     """Overwrite the builder's paths in binaries with ones as long that end in the same name."""
     replacements = {}
     for number, (old, path) in enumerate(tree.embedded.items()):
-        (folder / str(number)).symlink_to((root / path).parent)
-        new = os.fsencode(folder / str(number) / os.path.basename(path))
+        (aliases / str(number)).symlink_to((root / path).parent)
+        new = os.fsencode(aliases / str(number) / os.path.basename(path))
         if len(new) > len(os.fsencode(old)):
             raise CudalinkError(
-                f"a binary holds the path {old}, which is too short to be pointed at {folder}."
+                f"a binary holds the path {old}, which is too short to be pointed at {aliases}."
                 " Set TMPDIR to a shorter path."
             )
         replacements[os.fsencode(old) + b"\0"] = new.rjust(len(os.fsencode(old)), b"/") + b"\0"
@@ -119,6 +133,7 @@ def _launch_spec(program: Program, root: Path) -> Launch:
         timeout=run.timeout,
         gpu=run.gpu,
         call=run.call,
+        kernel=run.kernel,
         cuda=program.cuda,
         archs=program.archs,
         default_stream_only=program.default_stream_only,

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 import pytest
+from rich import filesize
 
 from pytest_cudalink.errors import CudalinkError, Unmet
 from pytest_cudalink.export.archive import write_export
@@ -145,6 +146,6 @@ class Exporter:
         sizes = {content.name: content.stat().st_size for content in self._contents.iterdir()}
         manifest = Manifest(machine=self._machines.pop(), checks=checks, sizes=sizes)
         write_export(self._path, manifest, self._contents)
-        size = f"{self._path.stat().st_size / 2**20:.1f} MiB"
+        size = filesize.decimal(self._path.stat().st_size)
         rest = f", and {len(checks) - count} that failed or skipped here" * (count < len(checks))
         return f"cudalink: wrote {self._path} ({size}): {count} run checks{rest}"

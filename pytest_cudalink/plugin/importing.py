@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import platform
-import shutil
 import tempfile
 from collections import defaultdict
 from functools import cached_property
@@ -48,20 +47,10 @@ class Importer:
         if file_path.resolve() not in self._paths:
             return None
         nodeid = None if file_path.is_relative_to(self._config.rootpath) else str(file_path)
-        return ExportFile.from_parent(parent, path=file_path, nodeid=nodeid, importer=self)
-
-    def new_directory(self) -> Path:
-        """A short path, which must fit in the place of the builder's. It goes when the run ends."""
-        directory = Path(tempfile.mkdtemp(prefix=""))
-        self._config.add_cleanup(lambda: shutil.rmtree(directory, ignore_errors=True))
-        return directory
+        return ExportFile.from_parent(parent, path=file_path, nodeid=nodeid)
 
 
 class ExportFile(pytest.File):
-    def __init__(self, *, importer: Importer, **keywords: Any) -> None:
-        super().__init__(**keywords)
-        self.importer = importer
-
     def collect(self) -> list[pytest.Item | pytest.Collector]:
         run_state(self.config)
         self.add_marker("cudalink")
@@ -69,7 +58,9 @@ class ExportFile(pytest.File):
 
     @cached_property
     def contents(self) -> Path:
-        return self.importer.new_directory()
+        directory = tempfile.TemporaryDirectory(prefix="cudalink-import-")
+        self.config.add_cleanup(directory.cleanup)
+        return Path(directory.name)
 
     @cached_property
     def _checks(self) -> list[ExportedCheck]:
@@ -115,17 +106,16 @@ class ImportedItem(pytest.Item):
 
     def runtest(self) -> None:
         record, program = self.exported.record, self.exported.program
+        if not program and record.outcome == "skipped":
+            raise Unmet(f"where it was built: {record.message}")
         if not program:
-            error = Unmet if record.outcome == "skipped" else CudalinkError
-            raise error(f"where it was built: {record.message}")
+            pytest.fail(f"where it was built: {record.message}", pytrace=False)
         file = self.getparent(ExportFile)
         assert file
-        folder = file.importer.new_directory()
         launcher = run_state(self.config).builder.launcher
-        self.verdict = verdict = replay(record.target, program, file.contents, folder, launcher)
+        self.verdict = verdict = replay(record.target, program, file.contents, launcher)
         if verdict.failure:
             self.user_properties.append(("cuda_cause", verdict.failure.cause))
-        shutil.rmtree(folder / "root")
         if verdict.problems:
             pytest.fail("\n".join(verdict.problems), pytrace=False)
 
