@@ -55,10 +55,10 @@ def lay_out(nodes: Iterable[Node]) -> Picture:
         width = round(longest * _CHARACTER) + 2 * _PADDING
         top = 1
         for node in columns[depth]:
-            # Below whatever lies between it and its inputs, so that no edge hides behind a box.
-            starts = [boxes[name] for name in node.inputs if name in boxes]
-            between = [b for b in boxes.values() for s in starts if s.x < b.x < left and b.y == s.y]
-            top = max([top, *(box.y + HEIGHT + _ROW_GAP for box in between)])
+            # On a line that is free back to its inputs, so that no edge hides behind a box.
+            start = min((boxes[name].x for name in node.inputs if name in boxes), default=left)
+            while any(box.x > start and box.y == top for box in boxes.values()):
+                top += HEIGHT + _ROW_GAP
             boxes[node.name] = Box(node.name, texts[node.name], left, top, width)
             top += HEIGHT + _ROW_GAP
         left += width + _COLUMN_GAP

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from importlib.resources import files
@@ -14,6 +15,7 @@ from pytest_cudalink.report.differences import behaviour, column_labels, differi
 from pytest_cudalink.report.model import Change, Record, Report
 
 _TEMPLATES = files("pytest_cudalink.report") / "templates"
+_STEP_DIRECTORY = re.compile(r"(/[^\s=,]{0,200}/cudalink-steps-\d+/[0-9a-f.]+)(?=/)")
 
 
 @dataclass
@@ -31,9 +33,11 @@ class Cell:
         return next((name for name in ("failed", "passed", "skipped") if name in outcomes), "none")
 
     @property
-    def change_rank(self) -> int:
-        """A changed result matters more than changed symbols."""
-        return max((1 if change.kind == "symbols" else 2 for change in self.changes), default=0)
+    def badge(self) -> str:
+        kinds = {change.kind for change in self.changes}
+        if kinds - {"symbols", "added"}:
+            return "changed"
+        return "symbols changed" if "symbols" in kinds else "new tests" if kinds else ""
 
     @property
     def picture(self) -> graph.Picture:
@@ -54,8 +58,13 @@ class Row:
     differs: bool
 
     @property
-    def changed(self) -> int:
-        return max(cell.change_rank for cell in self.cells.values())
+    def badges(self) -> set[str]:
+        return {cell.badge for cell in self.cells.values()} - {""}
+
+    @property
+    def notability(self) -> list[bool]:
+        """What sorts it first, the weightiest reason first."""
+        return ["changed" in self.badges, self.failed, self.differs, bool(self.badges)]
 
     @property
     def failed(self) -> bool:
@@ -89,6 +98,7 @@ def render_page(report: Report) -> str:
         gone=[change for change in changes if id(change) not in placed],
         totals=Cell(report.checks).counts,
         state=_state,
+        split_at_steps=_STEP_DIRECTORY.split,
         box_height=graph.HEIGHT,
         style=Markup(style),
         script=Markup(script),
@@ -106,10 +116,7 @@ def _rows(report: Report, columns: list[str]) -> list[Row]:
     for change in report.baseline.changes if report.baseline else ():
         if (key := (change.case, change.values)) in rows and change.toolchain in columns:
             rows[key].cells[change.toolchain].changes.append(change)
-    return sorted(
-        rows.values(),
-        key=lambda row: (row.changed < 2, not row.failed, -row.changed, not row.differs, row.case),
-    )
+    return sorted(rows.values(), key=lambda row: ([not n for n in row.notability], row.case))
 
 
 def _state(record: Record) -> str:

@@ -7,8 +7,9 @@ import msgspec
 import pytest
 from playwright.sync_api import sync_playwright
 
-from pytest_cudalink.report import storage
+from pytest_cudalink.report import graph, storage
 from pytest_cudalink.report.baseline import compare
+from pytest_cudalink.report.model import Node
 
 SAMPLE = Path(__file__).with_name("samples") / "schema-1.json"
 MARKUP = "</template></pre></script><img src=x onerror=\"document.title='ran'\">'&amp;"
@@ -70,6 +71,10 @@ def test_changes_come_first_and_a_cell_opens(show):
     check.locator("summary").click()
     for text in ("cause: hidden-symbol", "-o not-exported", "undefined reference to"):
         assert text in check.inner_text()
+    check.locator(".command").select_text()
+    (command,) = next(c for c in report.checks if c.cause == "hidden-symbol").commands
+    assert page.evaluate("getSelection().toString()").strip() == command.line
+    assert check.locator(".command .directory").first.bounding_box()["width"] < 20
     page.keyboard.press("Escape")
     assert not cell.is_visible()
 
@@ -87,3 +92,11 @@ def test_names_and_output_stay_text(show):
     assert page.get_by_role("dialog").locator(".output").inner_text() == MARKUP
     assert MARKUP in page.locator("tbody th").first.inner_text()
     assert (page.locator("img").count(), page.title()) == (0, "CUDA link report")
+
+
+def test_an_edge_that_skips_a_column_passes_no_box():
+    inputs = {"lib": [], "dlink": ["lib"], "app": ["dlink", "lib"]}
+    nodes = [Node(name=name, kind="", inputs=names) for name, names in inputs.items()]
+    lib, dlink, app = graph.lay_out(nodes).boxes
+    assert lib.x < dlink.x < app.x
+    assert app.y >= dlink.y + graph.HEIGHT
