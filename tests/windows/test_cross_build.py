@@ -5,6 +5,7 @@ import pytest
 from pytest_cudalink import BuildError
 from pytest_cudalink.binary.reader import read_binary
 from pytest_cudalink.binary.tables import HostSymbols
+from pytest_cudalink.errors import CudalinkError
 
 HOST_ONLY = """
     [targets.lib]
@@ -41,6 +42,13 @@ def test_whole_program_code_with_variables_and_templates(cuda_build):
     assert app.run(kernel="*plus*").stdout == "42\n"
 
 
+def test_device_lto(cuda_build, common):
+    sources = [common / "add.cu", common / "five.cu"]
+    dll = cuda_build.shared("lto", platform="windows", sources=sources, rdc=True, lto=True)
+    assert dll.device.kernels("add(int*)")
+    assert dll.device.absent("five()")  # inlined across the two files
+
+
 def test_the_device_link_reads_the_coff_files_themselves(cuda_build, windows_case, tmp_path):
     case = windows_case("static-library")
     copy = tmp_path / "copy.lib"
@@ -64,6 +72,21 @@ def test_a_linux_object_is_not_taken_for_a_windows_one(cuda_build, common):
     elf = cuda_build.object("elf", sources=[common / "main.cpp"])
     with pytest.raises(BuildError, match="not a COFF object"):
         cuda_build.device_link("dlink", platform="windows", inputs=[elf])
+
+
+def test_a_device_link_takes_no_linux_library(cuda_build, windows_case):
+    inputs = [windows_case("dll")["objects"]]
+    with pytest.raises(CudalinkError, match="takes its libraries as `inputs`"):
+        cuda_build.device_link("dlink", platform="windows", inputs=inputs, libraries=["cudadevrt"])
+
+
+def test_kernel_launches_travel_in_an_export(project, windows_case, fake_gpu):
+    dll = windows_case("dll")["kernels"].path
+    project.case(f'[targets.dll]\nkind = "prebuilt"\npath = "{dll}"\nrun.kernel = "absent()"')
+    assert project.run_apart("--cuda-export=runs", "--cuda-gpu=off").ret == 0
+    result = project.run_apart("--cuda-import=runs")
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["*`absent()` must match one linked kernel*: add(int?)"])
 
 
 def test_nvidias_dll_exports_what_the_programs_import(windows_case, nvidia_libs, cuda_toolchain):
