@@ -1,6 +1,7 @@
 """The commands that build a CMake project with the run's compilers."""
 
 import os
+import shlex
 from collections.abc import Sequence
 
 from pytest_cudalink.build import recipes
@@ -22,6 +23,7 @@ def cmake_lines(
     settings = {
         "CUDA_COMPILER": toolchain.nvcc,
         "CUDA_HOST_COMPILER": toolchain.cxx,
+        "CUDA_FLAGS_INIT": shlex.join(toolchain.completion.link_flags),
         "CXX_COMPILER": toolchain.cxx,
         "C_COMPILER": toolchain.cc,
         "CUDA_ARCHITECTURES": toolchain.arch.removeprefix("sm_"),
@@ -36,6 +38,8 @@ def cmake_lines(
         *["cmake", "-S", *fill.paths([recipe.path]), "-B", BUILD_TREE, "--no-warn-unused-cli"],
         *["-GNinja"] * (not own_generator and bool(find_program("ninja"))),
         *(f"-DCMAKE_{name}={value}" for name, value in settings.items() if value),
+        # Without the CUDA language, find_package(CUDAToolkit) would take the first nvcc on PATH.
+        f"-DCUDAToolkit_ROOT={toolchain.nvcc.parents[1]}",
         *options,
     ]
     build = ["cmake", "--build", BUILD_TREE, "--verbose", "--parallel", str(_JOBS)]

@@ -40,7 +40,9 @@ def run(args: argparse.Namespace) -> int:
             with (directory / name).open("xb") as file:
                 file.write(content)
     except OSError as error:
-        raise CudalinkError(f"cannot write {error.filename or directory}: {error.strerror}") from None
+        raise CudalinkError(
+            f"cannot write {error.filename or directory}: {error.strerror}"
+        ) from None
     print(*(directory / name for name in sorted(files)), sep="\n")
     print(f"\nRun it with: pytest {shlex.quote(str(directory))}")
     return 0
