@@ -27,7 +27,10 @@ FILE_LIMIT = 10_000
 
 _OF_THE_DRIVER = re.compile(r"lib(cuda|nvidia-[\w-]+)\.so")
 _SYSTEM_DIRECTORY = re.compile(r"(/usr)?/lib(64)?/")
-_OF_A_TOOLKIT = re.compile(r"lib(cu(dart|blas|fft|rand|solver|sparse)|npp|nv(rtc|JitLink|jpeg))")
+_OF_A_COMPILER = re.compile(
+    r"lib(cu(dart|blas|fft|rand|solver|sparse)|npp|nv(rtc|JitLink|jpeg)"
+    r"|(a|hwa|l|t|ub)san|g?omp|atomic|gfortran|quadmath)"
+)
 _END_OF_PATH = re.compile(r"""[:,;'"\s)]|$""")
 _VARIABLE = "\x01{}\x02"
 
@@ -162,9 +165,8 @@ class _Luggage:
         """Whether the other machine must use its own: the driver's and the system's files."""
         if str(path.parent) in self._made:
             return False
-        of_system = _SYSTEM_DIRECTORY.match(str(path.resolve())) and not _OF_A_TOOLKIT.match(
-            path.name
-        )
+        in_system = _SYSTEM_DIRECTORY.match(str(path.resolve()))
+        of_system = in_system and not _OF_A_COMPILER.match(path.name)
         return bool(of_system or _OF_THE_DRIVER.match(path.name)) or str(path) == sys.executable
 
 

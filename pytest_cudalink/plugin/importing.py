@@ -31,6 +31,9 @@ class Importer:
         self._config = config
         names = options.values(config, "import")
         self._paths = [options.anchored(config, "import", name).resolve() for name in names]
+        for path in self._paths:
+            if not path.is_file():
+                raise CudalinkError(f"{options.origin(config, 'import')}: there is no file {path}")
         config.option.cuda_gpu = config.option.cuda_gpu or "require"
 
     @pytest.hookimpl(wrapper=True)

@@ -131,6 +131,7 @@ def test_a_write_that_fails_keeps_the_old_file_and_fails_the_run(project, monkey
         ("--cuda-report=r.txt", "must end in .json or .html"),
         ("--cuda-report=file/r.json", "is not a writable directory"),
         ("--cuda-export=.", "not a regular file"),
+        ("--cuda-import=.", "there is no file"),
         ("--cuda-baseline=none.json", "No such file"),
         ("--cuda-baseline=file", "is not a JSON report"),
         ("--cuda-baseline=future.json", "schema 99, and this release reads up to"),
