@@ -23,7 +23,7 @@ _VALUES: dict[str, Callable[["Placeholders"], object]] = {
     "cuda_lib": lambda p: p.toolchain.lib_dirs[0],
     "cuda_stubs": lambda p: _stub_directory(p.toolchain),
     "python": lambda _: sys.executable,
-    "python_include": lambda _: sysconfig.get_path("include"),
+    "python_include": lambda _: _python_headers(),
     "case": lambda p: p.directory,
 }
 
@@ -32,6 +32,13 @@ def _stub_directory(toolchain: Toolchain) -> Path:
     if stub := toolchain.find_library("cuda", in_toolkit=True):
         return stub.parent
     raise Unmet("needs the toolkit's libcuda stub", installable=True)
+
+
+def _python_headers() -> Path:
+    directory = Path(sysconfig.get_path("include"))
+    if not (directory / "Python.h").exists():
+        raise Unmet("needs Python.h, from Python's development package", installable=True)
+    return directory
 
 
 def targets_named(text: str) -> list[str]:
