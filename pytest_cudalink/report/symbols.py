@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from pytest_cudalink.binary.model import Symbol
-from pytest_cudalink.binary.names import demangle
+from pytest_cudalink.binary.names import FATBIN_PREFIX, REGISTER_PREFIX, demangle
 from pytest_cudalink.build import recipes
 from pytest_cudalink.build.artifact import Artifact
 from pytest_cudalink.errors import CudalinkError
@@ -14,6 +14,10 @@ from pytest_cudalink.report.redaction import storable
 _MODULE_ID = re.compile(r"[0-9a-f]{8}_\d+_(\w+?_(?:cu|cpp|cc|cxx|ii))_\w+")
 _RENAMED_STATIC = re.compile(r"__nv_static_(\d+)_(\w+)")
 _STUB = "__device_stub_"  # each kernel has one, which shares its fate
+# Where a device link is itself relocatable, the id is the path of a temporary file.
+_PATH_ID = re.compile(
+    rf"^({REGISTER_PREFIX}|{FATBIN_PREFIX})\w*(?:tmpxft_\w{{8}}_\w{{8}}_\d+|[0-9a-f]{{16}})_"
+)
 _HEX = re.compile(r"[0-9a-f]{16,}")
 
 
@@ -21,6 +25,7 @@ def stable_name(name: str) -> str:
     """The demangled name, with `*` for each part that nvcc generates."""
     if renamed := _RENAMED_STATIC.fullmatch(name):
         name = renamed[2][int(renamed[1]) + 1 :]
+    name = _PATH_ID.sub(r"\1*_", name)
     return storable(_HEX.sub("*", _MODULE_ID.sub(r"*_\1_*", demangle(name))))
 
 

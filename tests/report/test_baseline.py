@@ -7,6 +7,7 @@ from pytest_cudalink.report import storage
 from pytest_cudalink.report.baseline import compare, summary_lines
 from pytest_cudalink.report.differences import markdown_table
 from pytest_cudalink.report.model import Record, ToolchainInfo
+from pytest_cudalink.report.symbols import stable_name
 
 SAMPLE = Path(__file__).with_name("samples") / "schema-1.json"
 
@@ -44,6 +45,19 @@ def report(results):
 def test_pairing(before, after, changes):
     found = compare(report(before), report(after)).changes
     assert [f"{change.kind} on {change.toolchain}" for change in found] == changes
+
+
+@pytest.mark.parametrize(
+    ("name", "stable"),
+    [
+        ("__fatbinwrap_b54907e2_10_counter_cu_32df69f1", "__fatbinwrap_*_counter_cu_*"),
+        ("__fatbinwrap_tmp_x_1_tmpxft_00000c37_00000000_6_five_o", "__fatbinwrap_*_five_o"),
+        ("_Z3addPi", "add(int*)"),
+        ("crc32_sm_80", "crc32_sm_80"),
+    ],
+)
+def test_only_generated_parts_of_a_name_are_ignored(name, stable):
+    assert stable_name(name) == stable
 
 
 def test_no_pair_is_not_called_no_change():
