@@ -10,6 +10,7 @@ import textwrap
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 from hypothesis.configuration import set_hypothesis_home_dir
@@ -17,13 +18,13 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from pytest_cudalink.build import cache
-from pytest_cudalink.build.builder import Builder
+from pytest_cudalink.build.builder import DEFAULT_TIMEOUT, Builder
 from pytest_cudalink.cli.findings import SCHEMA, add_json_option
 from pytest_cudalink.errors import CudalinkError
 from pytest_cudalink.fuzz.campaign import Campaign, Tally
 from pytest_cudalink.fuzz.workshop import Workshop
 from pytest_cudalink.toolchain.arch import Arch
-from pytest_cudalink.toolchain.gpu import Gpus, NoGpu
+from pytest_cudalink.toolchain.gpu import GpuMode, Gpus, NoGpu
 from pytest_cudalink.toolchain.selection import AXES, spec_product
 from pytest_cudalink.toolchain.toolchain import Toolchain
 
@@ -48,14 +49,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("as for pytest").add_argument
     for axis, option in _OPTIONS.items():
         add(option, dest=axis, action="append", default=[], help="repeats, or takes commas")
-    add("--cuda-gpu", choices=["auto", "require", "off"], default="auto", help="run the kernels")
+    add("--cuda-gpu", choices=get_args(GpuMode), default="auto", help="run the kernels")
     add("--cuda-cache-dir", type=Path, metavar="DIR", help="where compiled objects are kept")
     add("--cuda-no-cache", action="store_true", help="compile afresh, and keep nothing")
+    add(
+        "--cuda-timeout", type=int, default=DEFAULT_TIMEOUT, metavar="SECONDS", help="for each step"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.examples < 1:
-        raise CudalinkError(f"--examples must be at least 1, not {args.examples}")
+    for option, value in {"--examples": args.examples, "--cuda-timeout": args.cuda_timeout}.items():
+        if value < 1:
+            raise CudalinkError(f"{option} must be at least 1, not {value}")
     _check_writable(args.out)
     seed = random.SystemRandom().randrange(10**6) if args.seed is None else args.seed
     campaign = Campaign(seed, args.examples, args.out, args.keep_going, not args.no_shrink)
@@ -67,7 +72,8 @@ def run(args: argparse.Namespace) -> int:
             began = time.monotonic()
             try:
                 with _progress(tally, args.examples) as show:
-                    campaign.run(Workshop(builder, toolchain, scratch), tally, show)
+                    workshop = Workshop(builder, toolchain, scratch, args.cuda_timeout)
+                    campaign.run(workshop, tally, show)
             finally:  # an interrupted run says how far it got
                 tally.seconds = round(time.monotonic() - began, 1)
                 if tally.examples and not args.json:
@@ -90,7 +96,8 @@ def _builder(args: argparse.Namespace) -> Iterator[tuple[Builder, Path]]:
     with contextlib.ExitStack() as stack:
         with cache.disk_errors():
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cudalink-")))
-            builder = stack.enter_context(Builder(scratch, cache_dir, Gpus(args.cuda_gpu)))
+            builder = Builder(scratch, cache_dir, Gpus(args.cuda_gpu), timeout=args.cuda_timeout)
+            stack.enter_context(builder)
         set_hypothesis_home_dir(scratch)  # or it leaves `.hypothesis` in the working directory
         stack.callback(set_hypothesis_home_dir, None)
         yield builder, scratch

@@ -110,8 +110,8 @@ def _trials(workshop: Workshop, batch: Batch) -> Iterator[Iterator[Trial]]:
     with ThreadPoolExecutor(workshop.jobs * _THREADS_PER_CORE) as threads, workshop.bench() as make:
         try:
             yield threads.map(make, batch.graphs)
-        finally:
-            threads.shutdown(cancel_futures=True)
+        finally:  # not waiting, since it is leaving the bench that stops the links in progress
+            threads.shutdown(wait=False, cancel_futures=True)
 
 
 def _shrunk(workshop: Workshop, batch: Batch, trial: Trial) -> Trial:

@@ -22,9 +22,11 @@ from pytest_cudalink.toolchain.toolchain import Toolchain
 class Workshop:
     """`builder` compiles each file once, when a graph first needs it."""
 
-    def __init__(self, builder: Builder, toolchain: Toolchain, scratch: Path) -> None:
-        self.toolchain = toolchain
+    def __init__(
+        self, builder: Builder, toolchain: Toolchain, scratch: Path, timeout: float
+    ) -> None:
         self.jobs = builder.jobs
+        self._timeout = timeout
         self._compiler = CudaBuild(builder, toolchain, scratch)
         self._locks: dict[File, threading.Lock] = {}
         self._objects: dict[File, Artifact | BuildError] = {}
@@ -39,8 +41,8 @@ class Workshop:
                 )
                 directory = Path(stack.enter_context(room))
                 gpus = Gpus(self._compiler.builder.gpus.mode)
-                builder = stack.enter_context(Builder(directory, None, gpus))
-            build = CudaBuild(builder, self.toolchain, directory)
+                builder = stack.enter_context(Builder(directory, None, gpus, timeout=self._timeout))
+            build = CudaBuild(builder, self._compiler.toolchain, directory)
             yield partial(Trial, build=build, make_object=self._object)
 
     def _object(self, build: CudaBuild, file: File) -> Artifact:

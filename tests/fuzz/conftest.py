@@ -22,6 +22,7 @@ if [ -n "$DROP" ]; then
     for word; do index=$((index + 1)); shift; [ $index = $last ] || set -- "$@" "$word"; done
   esac
 fi
+case " $* " in *" -o $HANG_ON "*) sleep 600; esac
 """
 
 
@@ -38,13 +39,17 @@ def wrapped_nvcc(shared_cache):
 
 
 @pytest.fixture
-def fuzz(wrapped_nvcc, shared_cache, tmp_path, monkeypatch, capsys):
+def options(wrapped_nvcc, shared_cache):
+    return [f"--cuda-toolkit={wrapped_nvcc}", f"--cuda-cache-dir={shared_cache}"]
+
+
+@pytest.fixture
+def fuzz(options, tmp_path, monkeypatch, capsys):
     """Runs `cudalink fuzz --json` in an empty directory. Gives the status and the first run."""
     (tmp_path / "cwd").mkdir()
     monkeypatch.chdir(tmp_path / "cwd")
 
     def run(*args):
-        options = [f"--cuda-toolkit={wrapped_nvcc}", f"--cuda-cache-dir={shared_cache}"]
         status = main(["fuzz", "--json", *options, *map(str, args)])
         return status, json.loads(capsys.readouterr().out)["runs"][0]
 

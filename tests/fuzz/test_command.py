@@ -99,10 +99,15 @@ def test_a_check_that_cries_wolf(fuzz, monkeypatch):
     assert targets_of(found)["app"]["hazards"] == []
 
 
-def test_the_report_for_people(wrapped_nvcc, shared_cache, capsys):
-    options = [f"--cuda-toolkit={wrapped_nvcc}", f"--cuda-cache-dir={shared_cache}"]
-    options += ["--cuda-linker=bfd,gold", "--cuda-gpu=off"]
+def test_a_compiler_that_hangs_gives_no_verdict(options, capsys, monkeypatch):
     assert main(["fuzz", "--examples=1", *options]) == 0
+    monkeypatch.setenv("HANG_ON", "app")
+    assert main(["fuzz", "--examples=1", "--cuda-timeout=1", *options]) == 2
+    assert "`app` has no verdict" in capsys.readouterr().err
+
+
+def test_the_report_for_people(options, capsys):
+    assert main(["fuzz", "--examples=1", "--cuda-linker=bfd,gold", "--cuda-gpu=off", *options]) == 0
     out, err = capsys.readouterr()
     assert out.count("1  works") == out.count("1 of 1 graphs agree") == 2
     assert "-gold-sm_80: seed " in err
@@ -127,7 +132,6 @@ def test_every_graph_can_be_written_as_a_case(tmp_path, linker):
         ("--cuda-gpu=require", "there is no usable GPU"),
     ],
 )
-def test_a_wrong_call(option, message, capsys, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+def test_a_wrong_call(option, message, capsys, no_gpu):
     assert main(["fuzz", "--cuda-no-cache", option]) == 2
     assert message in capsys.readouterr().err
