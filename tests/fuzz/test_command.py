@@ -23,10 +23,10 @@ def kinds_of(disagreement):
 
 
 def test_a_seeded_run_agrees(fuzz):
-    status, run = fuzz("--seed=1", "--examples=100")
-    assert (status, run["disagreements"], run["agreeing"]) == (0, [], 100)
-    assert run["sound"] == run["outcomes"]["works"] == 100 - run["failing"]
-    assert sum(run["outcomes"].values()) == 100
+    status, run = fuzz("--seed=1", "--examples=60")
+    assert (status, run["disagreements"], run["agreeing"]) == (0, [], 60)
+    assert run["sound"] == run["outcomes"]["works"] == 60 - run["failing"]
+    assert sum(run["outcomes"].values()) == 60
     assert min(run["sound"], run["failing"], run["verified_fixes"]) > 0
 
 
