@@ -13,6 +13,7 @@ from pytest_cudalink.binary.elf_sections import Section, string_at
 from pytest_cudalink.binary.model import Binding, Symbol, SymbolKind
 
 ENTRY = struct.Struct("<IBBHQQ")
+_ENTRY_LESS_ADDRESS = struct.Struct("<IBBH8xQ")  # name, info, other, section, size
 _BINDINGS: dict[int, Binding] = {0: "local", 2: "weak", 10: "weak"}  # 10: STB_GNU_UNIQUE
 _KINDS: dict[int, SymbolKind] = {
     1: "variable",
@@ -50,11 +51,13 @@ def unpack_symbols(table: memoryview, strings: bytes, *, device: bool = False) -
     text = strings.replace(b"@", b"\0").decode("latin-1")  # one character for each byte
     traits = _device_traits if device else _host_traits
     make, end_of = tuple.__new__, text.index  # this loop is most of the time spent on a big file
-    symbols = [
-        make(Symbol, (text[start : end_of("\0", start)], *known, size))
-        for start, info, other, section, _, size in ENTRY.iter_unpack(table)
-        if start and (known := traits(info, other, section != 0))
-    ]
+    entries = list(_ENTRY_LESS_ADDRESS.iter_unpack(table))
+    distinct = {  # half the symbols of a CUDA library are statics that every file repeats
+        entry: make(Symbol, (text[entry[0] : end_of("\0", entry[0])], *known, entry[4]))
+        for entry in set(entries)
+        if entry[0] and (known := traits(entry[1], entry[2], entry[3] != 0))
+    }
+    symbols = list(filter(None, map(distinct.get, entries)))
     if not strings.isascii():
         symbols = [s._replace(name=string_at(s.name.encode("latin-1") + b"\0", 0)) for s in symbols]
     return [s for s in symbols if not _TOOLS_OWN.match(s.name)] if device else symbols

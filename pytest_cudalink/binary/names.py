@@ -16,10 +16,10 @@ _MSVC_WORDS = re.compile(r"\b(class|struct|enum|union|public:|protected:|private
 
 def demangle(name: str) -> str:
     """The C++ spelling of a name, or the name itself where it has none."""
-    if not name.startswith(("_Z", "?")):  # the demangler would read a plain `i` as `int`
-        return name
     try:
-        return pycxxfilt.demangle(name) or name
+        if name.startswith("_Z"):  # the demangler would read a plain `i` as `int`
+            return pycxxfilt.itanium_demangle(name) or name
+        return (name.startswith("?") and pycxxfilt.msvc_demangle(name)) or name
     except ValueError:
         return name
 

@@ -88,7 +88,7 @@ def _read_log(name: str) -> str:
     if len(content) > LOG_LIMIT:
         raise UnreadableFile(f"{name}: longer than the limit of {LOG_LIMIT >> 20} MiB")
     text = str(charset_normalizer.from_bytes(content, threshold=1).best() or "")
-    if "\0" in text or not text.strip():
+    if text.count("\0") > len(text) / 20 or not text.strip():
         raise UnreadableFile(f"{name}: not a log: it is empty, or not text")
     return text
 

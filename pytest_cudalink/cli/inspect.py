@@ -101,7 +101,7 @@ def _described(symbols: Iterable[Symbol]) -> list[dict[str, object]]:
 def _listing(symbols: Iterable[Symbol], raw: bool) -> list[str]:
     """Each distinct symbol once."""
     spell = str if raw else demangle
-    return list(dict.fromkeys([_columns(s[1:5]) + spell(s[0]) for s in dict.fromkeys(symbols)]))
+    return list({_columns(s[1:5]) + spell(s[0]): None for s in dict.fromkeys(symbols)})
 
 
 @cache

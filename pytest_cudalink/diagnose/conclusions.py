@@ -19,6 +19,12 @@ _ABOUT_SYMBOLS = (
     *("undefined", "device-undefined", "duplicate", "device-duplicate"),
     *("unresolved-extern", "registers", "declaration", "latent"),
 )
+_FOLLOW_FROM_A_MISSING_LIBRARY = (
+    "unknown",
+    "undefined-symbol",
+    "missing-cudart",
+    "missing-libcuda",
+)
 # These explain other complaints of the same run, or are what is left when nothing else does.
 _RANKS: dict[Cause, int] = {
     "toolkit-mismatch": -4,
@@ -39,7 +45,7 @@ def judge(scene: Scene) -> list[Judged]:
     scene.symptoms = list(dict.fromkeys(symptoms))
     judged = [(symptom, _verdict(symptom, scene)) for symptom in scene.symptoms]
     if any(verdict.cause == "library-not-found" for _, verdict in judged):
-        return [pair for pair in judged if pair[1].cause != "unknown"]  # the library may have them
+        return [pair for pair in judged if pair[1].cause not in _FOLLOW_FROM_A_MISSING_LIBRARY]
     return judged
 
 

@@ -51,13 +51,17 @@ def diagnose_failure(
     symptoms = read_symptoms(lines)
     step = Step(argv, cwd)
     command = parse_command(argv, cwd, library_dirs, env)
+    build_tree = None
     if command is None:
         errors = (index for index, line in enumerate(lines) if _ERROR.search(line))
         first = lines.index(symptoms[0].line) if symptoms else next(errors, len(lines))
         step = failing_step(lines, first, build_directory(argv, cwd)) or step
         command = parse_command(step.argv, step.cwd, library_dirs, env)
+        build_tree = build_directory(argv, cwd) if command and argv else None
 
-    scene = Scene(step.cwd, symptoms, library_dirs=library_dirs, list_nearby=nearby)
+    scene = Scene(
+        step.cwd, symptoms, library_dirs=library_dirs, list_nearby=nearby, build_tree=build_tree
+    )
     if symptoms and symptoms[0].stage == "load":
         scene.process = _failed_process(argv, symptoms, cwd, env)
     else:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,6 +21,8 @@ BINARY_NAME = re.compile(r".+\.(o|obj|a|lib|so(\.\d+)*)")
 _NVCC_HOST_SOURCE = re.compile(r"(?:tmpxft_[0-9a-f_]+-\d+_)?(.+?)(?:\.compute_\w+)?\.cudafe1\.cpp")
 _MODULE_LIST = "__nv_module_id"
 _REMEMBERED_FILES = 64
+_WALKED_DIRECTORIES = 5000
+_WALKED_FILES = 300
 
 T = TypeVar("T")
 Table = dict[str, Symbol]
@@ -170,6 +173,15 @@ def binaries_in(directories: Iterable[Path]) -> list[Path]:
         for path in sorted(directory.glob("*"))
         if BINARY_NAME.fullmatch(path.name)
     ]
+
+
+def binaries_below(build_tree: Path) -> list[Path]:
+    """The same at any depth, libraries first, up to a number that keeps a diagnosis quick."""
+    walk = islice(os.walk(build_tree), _WALKED_DIRECTORIES)
+    paths = [
+        Path(parent, n) for parent, _, names in walk for n in filter(BINARY_NAME.fullmatch, names)
+    ]
+    return sorted(paths, key=lambda path: (path.suffix == ".o", path))[:_WALKED_FILES]
 
 
 @lru_cache(_REMEMBERED_FILES)

@@ -18,7 +18,7 @@ _PREFIXES = re.compile(
 )
 _PROJECT_SUFFIX = re.compile(r"\s*\[[^\[\]]*\.vcxproj\]$")
 _MSVC_MESSAGE = re.compile(r"\bLNK\d{4}\b")
-_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u00a0", "''\"\" ")
+_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u00a0", "''\"\" ", "\0")
 
 
 def clean_lines(output: str) -> list[str]:

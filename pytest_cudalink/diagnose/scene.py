@@ -3,13 +3,21 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from pytest_cudalink.diagnose.command_line import CommandLine, Input
-from pytest_cudalink.diagnose.files import File, Unit, binaries_in, open_file, readable, units_of
+from pytest_cudalink.diagnose.files import (
+    File,
+    Unit,
+    binaries_below,
+    binaries_in,
+    open_file,
+    readable,
+    units_of,
+)
 from pytest_cudalink.diagnose.finding import Cause, Fix
 from pytest_cudalink.diagnose.loader import Process
 from pytest_cudalink.diagnose.symptoms import Symptom
@@ -27,6 +35,10 @@ class Scene:
     process: Process | None = None
     library_dirs: Sequence[Path] = ()
     list_nearby: Callable[[], Iterable[Path]] | None = None
+    build_tree: Path | None = None
+    # Not cached properties: those hold a lock on Python 3.11, and `list_nearby` may block.
+    _nearby_paths: list[Path] | None = field(default=None, init=False)
+    _nearby: list[Unit] | None = field(default=None, init=False)
 
     @property
     def inputs(self) -> Sequence[Input]:
@@ -82,13 +94,27 @@ class Scene:
             return self.units
         return units_of([*self.compiled, *readable(item.device_path for item in self.inputs)])
 
-    @cached_property
+    @property
     def nearby_paths(self) -> list[Path]:
-        return list(self.list_nearby() if self.list_nearby else binaries_in(self._directories))
+        if self._nearby_paths is None:
+            beside = self.list_nearby() if self.list_nearby else binaries_in(self._directories)
+            built = binaries_below(self.build_tree) if self.build_tree else ()
+            self._nearby_paths = [*beside, *built]
+        return self._nearby_paths
 
-    @cached_property
+    @property
     def nearby(self) -> list[Unit]:
         """Other files in sight, less the other builds of a source that is already an input."""
+        if self._nearby is None:
+            self._nearby = self._read_nearby()
+        return self._nearby
+
+    @property
+    def one_build_in_sight(self) -> bool:
+        """A case's other targets are rival builds of the same sources; a user's files are not."""
+        return bool(self.build_tree or not self.list_nearby)
+
+    def _read_nearby(self) -> list[Unit]:
         paths = self.nearby_paths
         output = self.command and self.command.output
         taken = {os.path.realpath(file.path) for file in self.files}

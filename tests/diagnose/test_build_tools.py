@@ -63,6 +63,14 @@ def test_cmake_build(shop, generator):
     assert_mended(shop.explain("cmake --build out"))
 
 
+def test_a_build_tools_whole_tree_is_in_sight(shop):
+    shop.build("mkdir -p app far/away; mv caller.o app; mv helper.o far/away")
+    recipe = shlex.join(shop.tools.words("nvcc -dlink caller.o -o d.o"))
+    (shop.path / "Makefile").write_text(f"d.o:\n\tcd app && {recipe}\n")
+    first = shop.explain("make")[0]
+    assert (first["cause"], first["fix"]["verified"]) == ("missing-device-input", True)
+
+
 def test_cmake_configure_error(shop):
     (shop.path / "CMakeLists.txt").write_text("project(p NONE)\nmessage(FATAL_ERROR stop)\n")
     (first,) = shop.explain("cmake -B out")

@@ -81,6 +81,7 @@ BUILDS = {
     "no-image-for-an-older-gpu": ("", "plain.o --arch sm_75", "no-kernel-image", "sm_75"),
     "later-minor-architecture": ("nvcc main.o plain_sass.o -o app", "app --arch sm_86", None, ""),
     "ptx-serves": ("nvcc -arch=sm_75 main.o plain.o -o app", "app --arch sm_90", None, ""),
+    "device-link-object-has-no-ptx": (DLINKS, ". --arch sm_90", None, ""),
     "driver-relinks-from-ptx": ("nvcc main.o caller.o helper.o -o app", "app --arch sm_90", None, ""),
     "dropped-member": (f"{SOLVER} g++ solvers.o libs.a CUDART -o app", "app libs.a", "dropped-member", "libs.a(solver.o)"),
     "dropped-member-in-a-directory": (f"{SOLVER} g++ solvers.o libs.a CUDART -o app", ".", "dropped-member", "add_solver"),

@@ -23,6 +23,7 @@ LOGS = [
     ("ld: a.o: undefined reference to symbol 'cudaFree@@libcudart.so.12'", "missing-cudart", "host-link", "cudaFree"),
     ("g++ -lcudart a.o -o app\nld: a.o: in function `f':\na.cu:(.text+0x1): undefined reference to `cudaFree'", "link-order", "host-link", "cudaFree"),
     (f"a.o: undefined reference to `{MODULE}'\nd.o: undefined reference to `__fatbinwrap_99999999_7_grid_cu_00000000'", "stale-device-link", "host-link", MODULE),
+    ("ld: app: hidden symbol `cudaFree' in libcudart_static.a(cudart_static.o) is referenced by DSO", "missing-cudart", "host-link", "cudaFree"),
     ("a.o: undefined reference to `cuMemAlloc_v2'", "missing-libcuda", "host-link", "cuMemAlloc_v2"),
     ("a.o: undefined reference to `cublasCreate_v2'", "undefined-symbol", "host-link", "cublasCreate_v2"),
     ("a.o: undefined reference to `operator new(unsigned long)'", "missing-cxx-runtime", "host-link", "operator new(unsigned long)"),

@@ -17,6 +17,8 @@ _ARCHITECTURE_LISTS_OF_A_PLAIN_BUILD = 3
 
 def missing_images(scene: Scene, units: Sequence[Unit], gpu: Arch) -> Iterator[Judged]:
     for unit in units:
+        if unit.linked_modules and not unit.relocatable and not unit.binary.linked:
+            continue  # a device-link object: the PTX of its inputs may still serve
         with reading(unit.binary.label):
             stranded = next(_stranded_kernels(unit.binary, gpu), None)
         if stranded:

@@ -40,7 +40,10 @@ def defined_by_an_input(symptom: Symptom, scene: Scene) -> Verdict | None:
 
 
 def defined_by_a_neighbour(symptom: Symptom, scene: Scene) -> Verdict | None:
-    for unit in _holders(symptom.subject, scene.nearby) if scene.complete else ():
+    holders = list(_holders(symptom.subject, scene.nearby)) if scene.complete else []
+    if scene.one_build_in_sight and not any(unit.binary.member for unit in holders):
+        holders.sort(key=lambda unit: not unit.binary.linked)  # the object went into this library
+    for unit in holders:
         start = f"{who_needs(symptom, scene)}. {scene.label(unit)} defines it"
         evidence = f"{start}, but is not among the inputs of this device link."
         missing = Verdict("missing-device-input", evidence, [unit], add_inputs)

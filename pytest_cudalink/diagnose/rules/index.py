@@ -33,6 +33,7 @@ RULES: dict[Kind, Sequence[Rule]] = {
         registration.stale_device_link,
         registration.missing_device_link,
         runtimes.missing_cudadevrt,
+        runtimes.runtime_hidden_from_library,
         visibility.static_template_stub,
         visibility.hidden_symbol,
         windows.not_exported,

@@ -66,6 +66,21 @@ def missing_cudart(symptom: Symptom, scene: Scene) -> Verdict | None:
     return Verdict("missing-cudart", evidence, scene.needers(name), _add_cudart, advice)
 
 
+def runtime_hidden_from_library(symptom: Symptom, scene: Scene) -> Verdict | None:
+    """The static cudart of a program is hidden, so it cannot serve a library that lacks one."""
+    name = symptom.subject
+    libraries = [unit for unit in scene.needers(name) if unit.binary.linked]
+    hidden = any(unit.defines[name].hidden for unit in scene.definers(name))
+    if CUDART_NAME.fullmatch(name) and ((libraries and hidden) or "by DSO" in symptom.line):
+        evidence = (
+            f"{labels(scene, libraries) or 'A shared library'} needs `{name}`, and cannot use the"
+            " static CUDA runtime of this link."
+        )
+        advice = "Link that library itself with the runtime, or this link with the shared one."
+        return Verdict("missing-cudart", evidence, libraries, advice=advice)
+    return None
+
+
 def missing_libcuda(symptom: Symptom, scene: Scene) -> Verdict | None:
     if not DRIVER_NAME.fullmatch(symptom.subject) or scene.definers("cuInit"):
         return None

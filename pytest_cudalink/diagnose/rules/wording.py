@@ -1,5 +1,6 @@
 """Phrases that several rules share."""
 
+import re
 from collections.abc import Iterable
 
 from pytest_cudalink.binary.names import demangle
@@ -28,4 +29,5 @@ def who_needs(symptom: Symptom, scene: Scene) -> str:
     """The start of a sentence: "main.o needs `f()`"."""
     needers = [] if symptom.kind != "undefined" else scene.needers(symptom.subject)
     who = scene.label(needers[0]) if needers else next(iter(symptom.files), "The code")
+    who = re.sub(r".*tmpxft_[0-9a-f_]+-\d+_(.*)\.o$", r"The object of \1", who)
     return f"{who} needs {quoted(symptom.subject)}"
