@@ -190,4 +190,7 @@ def _remembered(path: Path, *_version: int) -> File:
 
 
 def _suffixes(names: Iterable[str], prefix: str) -> set[str]:
-    return {name.removeprefix(prefix) for name in names if name.startswith(prefix)}
+    """Less mold's `NAME$plt` and the like, which define nothing."""
+    return {
+        name.removeprefix(prefix) for name in names if name.startswith(prefix) and "$" not in name
+    }

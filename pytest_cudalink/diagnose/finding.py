@@ -23,6 +23,7 @@ Cause = Literal[
     "missing-libcuda",
     "missing-cxx-runtime",
     "library-not-found",
+    "runtime-not-shared",
     "missing-pic",
     "dropped-member",
     "host-lto",

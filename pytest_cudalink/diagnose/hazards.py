@@ -11,6 +11,7 @@ from pytest_cudalink.diagnose.finding import Finding
 from pytest_cudalink.diagnose.latent import device_links, interposition
 from pytest_cudalink.diagnose.latent.dropped_members import dropped_members
 from pytest_cudalink.diagnose.latent.images import missing_images
+from pytest_cudalink.diagnose.latent.launches import launches_across_runtimes
 from pytest_cudalink.diagnose.latent.second_copies import second_copies
 from pytest_cudalink.diagnose.latent.unresolved import missing_libraries, unresolved_symbols
 from pytest_cudalink.diagnose.latent.windows import windows_hazards
@@ -88,6 +89,7 @@ def _process_hazards(
     if ".symtab" not in scene.files[0].binary.sections:
         yield from device_links.colliding_device_links(scene, inputs)
     yield from interposition.interposed_kernels(scene)
+    yield from launches_across_runtimes(scene)
     if arch:
         yield from missing_images(scene, scene.units, arch)
     yield from second_copies(scene, scene.own_units)

@@ -119,15 +119,19 @@ class Scene:
         output = self.command and self.command.output
         taken = {os.path.realpath(file.path) for file in self.files}
         taken |= {os.path.realpath(self.cwd / output)} if output else set()
-        sources = {source for unit in self.own_units for source in unit.sources}
-        sources |= {Path(source).name for source in (self.command.sources if self.command else ())}
         others = units_of(readable(path for path in paths if os.path.realpath(path) not in taken))
-        return [
-            unit
-            for unit in others
-            if unit.binary.kind != "executable"
-            and (self.process or not (sources - _STARTUP_SOURCES).intersection(unit.sources))
-        ]
+        return [u for u in others if u.binary.kind != "executable" and not self._is_rival(u)]
+
+    def _is_rival(self, unit: Unit) -> bool:
+        """Whether it is another build of an input. Users' sources may share a name by chance."""
+        if self.process or self._own_sources.isdisjoint(unit.sources):
+            return False
+        strong = (name for name, symbol in unit.defines.items() if symbol.binding == "global")
+        return not self.one_build_in_sight or any(map(self.definers, strong))
+
+    @cached_property
+    def _own_sources(self) -> set[str]:
+        return {source for unit in self.own_units for source in unit.sources} - _STARTUP_SOURCES
 
     def objects_holding(self, modules: set[str]) -> list[Unit]:
         """The objects and members nearby that make up these modules: all of them, or none."""
@@ -153,7 +157,7 @@ class Scene:
 
     def _is_installed(self, directory: Path) -> bool:
         real = os.path.realpath(directory)
-        return real.startswith(("/usr/lib", "/lib")) or real in self._toolkit_dirs
+        return bool(re.match(r"(/usr)?/lib(64)?(/|$)", real)) or real in self._toolkit_dirs
 
     @cached_property
     def _toolkit_dirs(self) -> set[str]:

@@ -126,13 +126,18 @@ class _Runner:
         return None if done.ok and not complained else done.output or done.ending
 
     def hazard(self) -> Finding | None:
-        """What would go wrong on a GPU. The result lies apart, so its run path is of no use."""
-        made = [file.path for file in readable([self.last_output]) if file.binary.linked]
+        """What would go wrong later. The result lies apart, so its run path proves nothing, and a
+        library may leave its symbols to the program."""
+        made = [file for file in readable([self.last_output]) if file.binary.linked]
         try:
-            findings = survey(made, search=Search(self._library_path)).findings
+            findings = survey(
+                [file.path for file in made], search=Search(self._library_path)
+            ).findings
         except UnreadableFile:
             return None
-        return next((finding for finding in findings if finding.stage == "run"), None)
+        is_program = any(file.binary.kind == "executable" for file in made)
+        later = (f for f in findings if f.stage == "run" or is_program)
+        return next((finding for finding in later if finding.cause != "library-not-found"), None)
 
     def substituted(self, command: str) -> list[str]:
         """The words, with the files that earlier commands made named where they really are."""

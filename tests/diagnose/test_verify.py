@@ -43,3 +43,11 @@ def test_a_fix_that_links_but_would_fail_on_the_gpu_is_not_verified(shop):
     fix = shop.explain("g++ both.o reads_extern.o writes.o -o app")[0]["fix"]
     assert not fix["verified"]
     assert "Next comes missing-rdc" in fix["text"]
+
+
+def test_a_fix_that_links_but_would_not_load_is_not_verified(shop):
+    shop.build("gcc -shared driver.o -o libk.so; ar rcs libh.a launch_host.o")
+    line = "g++ libh.a main.o -Wl,--no-as-needed,--allow-shlib-undefined libk.so -o app"
+    fix = shop.explain(line)[0]["fix"]
+    assert not fix["verified"]
+    assert "Next comes missing-libcuda" in fix["text"]

@@ -20,7 +20,8 @@ def interposed_kernels(scene: Scene) -> Iterator[Judged]:
             for name in _exported_by_both(first, second)
             if name in second.bound_by_loader and _may_be_kernel(second, name)
         ]
-        kernels = [name for name in taken if second.has_kernel(name) and first.has_kernel(name)]
+        smaller_first = sorted((first, second), key=lambda unit: len(unit.binary.data))
+        kernels = [name for name in taken if all(unit.has_kernel(name) for unit in smaller_first)]
         for index, name in enumerate(kernels):
             if runtime_of(first, scene) is not runtime_of(second, scene):
                 harm = "they do not share a CUDA runtime"

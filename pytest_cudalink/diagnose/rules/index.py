@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from pytest_cudalink.diagnose.messages import Kind
 from pytest_cudalink.diagnose.rules import (
     architectures,
     archives,
@@ -18,7 +19,6 @@ from pytest_cudalink.diagnose.rules import (
     windows,
 )
 from pytest_cudalink.diagnose.scene import Rule
-from pytest_cudalink.diagnose.symptoms import Kind
 
 _SAME_MSVC_RUNTIME = (
     "With MSVC, compile every file for one C runtime: the same /MD, /MDd, /MT or /MTd, given to"
@@ -58,8 +58,8 @@ RULES: dict[Kind, Sequence[Rule]] = {
         names.missing_extern_c,
         code_generation.hidden_by_host_lto,
         names.other_instances_only,
-        device_inputs.defined_by_a_neighbour,
         archives.replaced_member,
+        device_inputs.defined_by_a_neighbour,
         names.no_instance,
         names.other_device_signature,
         names.undefined_symbol,

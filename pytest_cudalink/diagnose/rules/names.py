@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from pytest_cudalink.binary.names import demangle
 from pytest_cudalink.diagnose.files import Unit
 from pytest_cudalink.diagnose.repairs import add_inputs
 from pytest_cudalink.diagnose.rules.wording import quoted, who_needs
@@ -31,8 +32,9 @@ def _other_linkage(symptom: Symptom, scene: Scene, units: Sequence[Unit]) -> Ver
 
 
 def abi_mismatch(symptom: Symptom, scene: Scene) -> Verdict | None:
-    for unit, other in _namesakes(symptom, scene.own_units):
-        if is_cxx(other) and without_abi(other) == without_abi(symptom.subject):
+    for unit, other in _namesakes(symptom, scene.units):
+        differs = demangle(other).replace(" ", "") != demangle(symptom.subject).replace(" ", "")
+        if is_cxx(other) and differs and without_abi(other) == without_abi(symptom.subject):
             evidence = (
                 f"{who_needs(symptom, scene)}. {scene.label(unit)} defines it for another C++"
                 f" library ABI, as {quoted(other)}."

@@ -15,8 +15,8 @@ _USE_RDC = recompile("-dc")
 
 def static_template_stub(symptom: Symptom, scene: Scene) -> Verdict | None:
     name = symptom.subject
-    for unit in _private_holders(scene, name) if is_template(name) else ():
-        if unit.has_kernel(name) and not unit.relocatable and not unit.binary.linked:
+    for unit in scene.own_units if is_template(name) and not scene.definers(name) else ():
+        if not unit.relocatable and not unit.binary.linked and unit.has_kernel(name):
             evidence = (
                 f"{who_needs(symptom, scene)}. {scene.label(unit)} instantiates that kernel, but"
                 " its host stub is local to the file."
