@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Self
 
 from pytest_cudalink.build import cache as caching
@@ -57,7 +58,9 @@ class Builder:
             cleanup.callback(self._trim_cache)
             cleanup.enter_context(self._passing.in_use())
             cleanup.enter_context(self._lasting.in_use())
-            executor = Executor(self._lasting, self._passing, self.jobs, cancel, timeout)
+            # Not under `scratch`: nvlink 12.0 fails at device LTO when this path is long.
+            temporary = Path(cleanup.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)))
+            executor = Executor(self._lasting, self._passing, self.jobs, cancel, timeout, temporary)
             self._scheduler = Scheduler(executor.do, self.jobs, cancel)
             cleanup.callback(self._scheduler.close)
             self.launcher = Launcher(gpus, self._passing.directory("programs"), cancel)

@@ -45,13 +45,19 @@ class Executor:
     """`lasting` keeps steps between runs. `passing` is this run's, shared by its processes."""
 
     def __init__(
-        self, lasting: Cache, passing: Cache, jobs: int, cancel: threading.Event, timeout: float
+        self,
+        lasting: Cache,
+        passing: Cache,
+        jobs: int,
+        cancel: threading.Event,
+        timeout: float,
+        temporary: Path,
     ) -> None:
         self._lasting = lasting
         self._passing = passing
         self._cancel = cancel
         self._timeout = timeout
-        self._temporary = passing.directory("tmp")
+        self._temporary = temporary
         self._locks = passing.directory("locks")
         self._cores = Slots(self._locks, "core", jobs)
         self._fingerprints = Fingerprints()

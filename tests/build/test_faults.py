@@ -5,7 +5,9 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -229,3 +231,15 @@ def test_workers_together_use_no_more_cores_than_there_are(project):
         )
     project.run("-n", "3").assert_outcomes(passed=2 * cores + 2)
     assert max(map(int, (project.path / "running.log").read_text().split())) <= cores
+
+
+def test_tools_get_a_short_temporary_directory_that_is_removed(project):
+    project.case("""
+        [targets.x]
+        kind = "command"
+        commands = ["sh -c 'touch $TMPDIR/left; printf %s $TMPDIR > {case}/../told'"]
+    """)
+    project.run().assert_outcomes(passed=1)
+    told = Path((project.path / "told").read_text())
+    assert told.parent == Path(tempfile.gettempdir())
+    assert not told.exists()
