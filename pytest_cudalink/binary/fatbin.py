@@ -39,7 +39,13 @@ class _Entry(NamedTuple):
     @property
     def architecture(self) -> str:
         suffix = "".join(text for bit, text in _ARCH_SUFFIXES.items() if self.flags & bit)
-        return f"sm_{self.arch}{suffix}"
+        return architecture_name(self.arch, suffix)
+
+
+def architecture_name(number: int, suffix: str = "") -> str:
+    if not 10 <= number <= 999 or len(suffix) > 1:
+        raise ValueError(f"sm_{number}{suffix} is no architecture")
+    return f"sm_{number}{suffix}"
 
 
 def read_fatbins(data: memoryview, relocatable: bool, label: str) -> list[Fatbin]:

@@ -19,7 +19,7 @@ _COPY_BELOW = 2**22  # a mapping holds a file descriptor, so small files are rea
 _ELF_MAGIC = b"\x7fELF"
 _CUBIN_HEADER = struct.Struct("<8xB7xHH28xI")  # ABI version, type, machine, flags
 _EM_CUDA = 190
-_PTX_TARGET = re.compile(rb"^\.version [\d.]+\s+\.target (sm_\d+[af]?)", re.MULTILINE)
+_PTX_TARGET = re.compile(rb"^\.version [\d.]+\s+\.target (sm_\d{2,3}[af]?)\b", re.MULTILINE)
 
 
 def read_binary(path: Path | str) -> Binary:
@@ -37,7 +37,9 @@ def parse_binary(data: memoryview, path: Path, member: str | None = None, depth:
             if machine != _EM_CUDA:
                 return read_elf(data, path, member, label)
             arch = (flags >> 8 if abi >= 8 else flags) & 0xFF
-            return _bare_image(data, path, member, "sass", f"sm_{arch}", elf_type == 1)
+            return _bare_image(
+                data, path, member, "sass", fatbin.architecture_name(arch), elf_type == 1
+            )
         if bytes(data[:4]).startswith(coff.MAGICS):
             return coff.read_coff(data, path, member, label)
         if data[:4] == fatbin.MAGIC:

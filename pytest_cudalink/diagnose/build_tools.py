@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -36,13 +36,17 @@ def build_directory(argv: Sequence[str], cwd: Path) -> Path:
 def failing_step(lines: Sequence[str], first_error: int, cwd: Path) -> Step | None:
     """The compiler line that made the failed target, or else the last before the first error."""
     targets = [m[1] or m[2] for line in lines if (m := _FAILED_TARGET.search(line))]
-    steps = list(_echoed_steps(lines[:first_error], cwd))[::-1]
-    for step in steps:
-        if any(_makes(step, target) for target in targets):
+    latest_first = list(_with_directories(lines[:first_error], cwd))[::-1]
+    for target in targets:
+        mentions = (entry for entry in latest_first if os.path.basename(target) in entry[0])
+        if step := next((step for step in _steps(mentions) if _makes(step, target)), None):
             return step
-    return _cmake_link_step(lines, cwd) or next(
-        (step for step in steps if not targets or not _makes_another_file(step, targets)), None
-    )
+    steps = (step for step in _steps(latest_first) if not (targets and _left_its_output(step)))
+    return _cmake_link_step(lines, cwd) or next(steps, None)
+
+
+def _steps(entries: Iterable[tuple[str, Path]]) -> Iterator[Step]:
+    return (step for entry in entries for step in reversed(list(_steps_of(*entry))))
 
 
 def _makes(step: Step, target: str) -> bool:
@@ -50,9 +54,9 @@ def _makes(step: Step, target: str) -> bool:
     return bool(output) and f"/{target}".endswith(f"/{os.path.normpath(output)}")
 
 
-def _makes_another_file(step: Step, targets: Sequence[str]) -> bool:
-    """A compile that left its object is not what failed, though the failing line was silent."""
-    return "-o" in step.argv and os.path.isfile(step.cwd / _output(step)) and bool(targets)
+def _left_its_output(step: Step) -> bool:
+    """Then it is not what failed: the failing line was silent."""
+    return "-o" in step.argv and os.path.isfile(step.cwd / _output(step))
 
 
 def _output(step: Step) -> str:
@@ -60,7 +64,8 @@ def _output(step: Step) -> str:
     return words[words.index("-o") + 1] if "-o" in words[:-1] else ""
 
 
-def _echoed_steps(lines: Sequence[str], cwd: Path) -> Iterator[Step]:
+def _with_directories(lines: Sequence[str], cwd: Path) -> Iterator[tuple[str, Path]]:
+    """Each line that may be a command, and the directory that the build tool was in."""
     directories = [cwd]
     pending = ""
     for line in lines:
@@ -69,7 +74,7 @@ def _echoed_steps(lines: Sequence[str], cwd: Path) -> Iterator[Step]:
             continue
         line, pending = pending + line, ""
         if not (found := _DIRECTORY.search(line)):
-            yield from _steps_of(_ECHO_PREFIX.sub("", line), directories[-1])
+            yield _ECHO_PREFIX.sub("", line), directories[-1]
         elif found[1] == "Entering":
             named = directories[-1] / found[2]
             directories.append(named if os.path.isdir(named) else directories[-1])
@@ -102,5 +107,5 @@ def _cmake_link_step(lines: Sequence[str], cwd: Path) -> Step | None:
         script = directory / ("dlink.txt" if device_link else "link.txt")
         if (device_link or not found[2].endswith(".o")) and os.path.isfile(script):
             text = os.fsdecode(script.read_bytes())
-            return next(_echoed_steps(text.splitlines(), directory.parent.parent), None)
+            return next(_steps(_with_directories(text.splitlines(), directory.parent.parent)), None)
     return None

@@ -112,8 +112,10 @@ def _failed_process(
         words = [word for word in words[1:] if os.path.isfile(cwd / word)]
     programs = [word if "/" in word else shutil.which(word) or word for word in words]
     first = symptoms[0]
+    # Python names a missing library, but not the module that needs it.
+    modules = sorted(cwd.glob("*.so")) if first.kind == "no-library" else []
     named = [*first.files, first.line.partition(": error while loading")[0]]
-    for root in readable(cwd / name for name in (*programs, *named)):
+    for root in readable([*(cwd / name for name in (*programs, *named)), *modules]):
         process = load([root], search)
         needs_it = any(first.subject in unit.needs for f in process.files for unit in f.units)
         if root.binary.linked and (needs_it or first.subject in process.missing):

@@ -124,7 +124,8 @@ MESSAGES: Sequence[tuple[Kind, Stage, Sequence[str]]] = (
         "load",
         [
             r"^undefined symbol: (?P<s>[^\s,]+)(?:, version \S+)?\s+\((?P<f>.+)\)$",
-            r"(?:^|: )(?P<f>[^:]*(?:/[^:]*|\.so[.\d]*)(?<!/ld)(?<!lld)(?<!mold)): "
+            r"(?:^|: )(?=[^:]*: undefined symbol)"
+            r"(?P<f>[^:]*(?:/[^:]*|\.so[.\d]*)(?<!/ld)(?<!lld)(?<!mold)): "
             r"undefined symbol: (?P<s>[\w.$]+)",
             r"symbol lookup error: (?P<f>.+?): undefined symbol: (?P<s>[\w.$]+)",
         ],

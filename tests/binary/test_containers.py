@@ -106,3 +106,9 @@ def test_an_archive_that_holds_itself(tmp_path):
     (tmp_path / "loop.a").write_bytes(b"!<thin>\n" + header)
     with pytest.raises(UnreadableFile, match="nest past the limit"):
         read_binary(tmp_path / "loop.a")
+
+
+@pytest.mark.parametrize("fields", [{"arch": 0}, {"arch": 80, "flags": 0x300000}])
+def test_an_image_for_no_architecture(tmp_path, fields):
+    with pytest.raises(UnreadableFile, match="is no architecture"):
+        device_symbols(read_binary(write_fatbin(tmp_path / "a.fatbin", entry(2, 64, 0, **fields))))

@@ -97,6 +97,13 @@ def test_python_import_across_string_abis(shop):
     assert (first["cause"], first["stage"]) == ("abi-mismatch", "load")
 
 
+def test_python_import_that_misses_a_library(shop):
+    shop.build("g++ -shared launch_host.o -o libk.so; g++ -shared main.o -L. -lk -o ext.so")
+    first = shop.explain(f"{sys.executable} -B -c 'import ext'")[0]
+    assert first["cause"] == "library-not-found"
+    assert "ext.so needs it, and it has no run path" in first["message"]
+
+
 def test_the_loaders_own_trace(shop):
     shop.build("g++ -shared plain.o -o ext.so")
     trace = f"undefined symbol: cudaLaunchKernel\t({shop.path}/ext.so)"
