@@ -1,7 +1,7 @@
 #include "../../common/check.h"
 
 // As if from a header. The case defines LINKAGE as `inline` or `static`.
-LINKAGE __device__ __noinline__ int compiled_for() {
+LINKAGE __device__ int compiled_for() {
 #ifdef __CUDA_ARCH__
   return __CUDA_ARCH__;
 #else
@@ -9,7 +9,10 @@ LINKAGE __device__ __noinline__ int compiled_for() {
 #endif
 }
 
-static __global__ void report(int *result) { *result = compiled_for(); }
+static __global__ void report(int *result) {
+  int (*volatile function)() = compiled_for;  // keeps the call from being optimised away
+  *result = function();
+}
 
 int NAME() {
   int *result = new_result();

@@ -1,9 +1,9 @@
 // Keeps 96 values alive at once.
-__device__ int heavy(volatile int *zero) {
+__device__ int heavy(int *zero) {
   int values[96], sum = 0;
 #pragma unroll
-  for (int i = 0; i < 96; i++) values[i] = *zero;
+  for (int i = 0; i < 96; i++) values[i] = atomicAdd(zero, 0);
 #pragma unroll
-  for (int i = 96; i--;) sum = sum * *zero + values[i];
+  for (int i = 96; i--;) sum = sum * atomicAdd(zero, 0) + values[i];
   return sum;
 }
