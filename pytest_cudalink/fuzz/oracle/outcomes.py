@@ -37,7 +37,7 @@ class Fails:
 
 @dataclass(frozen=True)
 class Undefined:
-    """The program builds and loads, and then nothing is promised."""
+    """The program builds, and then nothing is promised."""
 
     reason: str
 
