@@ -11,14 +11,16 @@ from msgspec.structs import replace
 
 from pytest_cudalink import process
 from pytest_cudalink.build.artifact import Artifact
+from pytest_cudalink.build.command_lines import through_host, through_nvcc
 from pytest_cudalink.build.failure import BuildError, excerpt, transcript
 from pytest_cudalink.build.fluent import CudaBuild
+from pytest_cudalink.build.steps import is_shared_library
 from pytest_cudalink.diagnose.finding import Finding, Stage
 from pytest_cudalink.diagnose.hazards import find_hazards
 from pytest_cudalink.diagnose.verify import verify
 from pytest_cudalink.execute.launcher import Launched
 from pytest_cudalink.fuzz.building import build_each, fresh
-from pytest_cudalink.fuzz.graph import PROGRAM, DeviceLink, File, LinkGraph
+from pytest_cudalink.fuzz.graph import PROGRAM, DeviceLink, File, HostLink, LinkGraph
 from pytest_cudalink.fuzz.oracle.outcomes import Fails, Works
 from pytest_cudalink.fuzz.oracle.predict import predict, right_outputs
 from pytest_cudalink.toolchain.arch import Arch
@@ -135,14 +137,26 @@ class Trial:
         start, context = f"the verified fix for {finding.cause}", f"{error.command}\n{finding}\n"
         env = process.tool_environment()
         env["PATH"] = os.pathsep.join([str(toolchain.nvcc.parent), *os.get_exec_path()])
-        for command in finding.fix.commands:
-            ran = process.run(shlex.split(command), cwd=directory, env=env, timeout=_FIX_TIMEOUT)
+        commands = [shlex.split(command) for command in finding.fix.commands]
+        commands[-1] += self._omitted_run_path(error)
+        for command in commands:
+            ran = process.run(command, cwd=directory, env=env, timeout=_FIX_TIMEOUT)
             if not ran.ok or _NVLINK_FAILED.search(ran.output):
                 shown = transcript(ran, error.directory)
                 yield Disagreement("fix", f"{start} does not link", context + shown)
                 return
         if error.target == PROGRAM and (fault := self._fault_of(directory / PROGRAM)):
             yield Disagreement("fix", f"{start} {fault[0]}", context + fault[1])
+
+    def _omitted_run_path(self, error: BuildError) -> list[str]:
+        """A program without one counts on LD_LIBRARY_PATH, which no fix for its link can change."""
+        link = self.graph.targets[-1]
+        if not (error.target == PROGRAM and isinstance(link, HostLink)) or link.rpath:
+            return []
+        libraries = (Path(word).parent for word in error.ran.argv if is_shared_library(word))
+        directories = (*libraries, *self._build.toolchain.toolkit.lib_dirs)
+        spell = through_nvcc if link.driver == "nvcc" else through_host
+        return spell([f"-rpath={directory}" for directory in directories])
 
     def _fault_of(self, mended: Path) -> tuple[str, str] | None:
         if not mended.is_file():

@@ -9,9 +9,10 @@ from pytest_cudalink.cases.loader import load_case
 from pytest_cudalink.cli.main import main
 from pytest_cudalink.diagnose import failure
 from pytest_cudalink.diagnose.finding import Finding, Fix
-from pytest_cudalink.fuzz import properties
-from pytest_cudalink.fuzz.batches import batches
+from pytest_cudalink.fuzz import campaign, properties
+from pytest_cudalink.fuzz.batches import Batch, batches
 from pytest_cudalink.fuzz.case_writer import case_files, write_case
+from pytest_cudalink.strategies import DeviceFile, HostFile, HostLink, LinkGraph
 
 
 def targets_of(disagreement):
@@ -85,6 +86,16 @@ def test_a_fix_that_is_wrongly_called_verified(fuzz, monkeypatch, command, fault
     (found,) = run["disagreements"]
     assert found["property"] == "fix"
     assert found["found"].endswith(fault)
+
+
+@pytest.mark.parametrize("driver", ["nvcc", "g++"])
+def test_a_fix_is_tried_on_a_program_that_has_no_run_path(fuzz, monkeypatch, driver):
+    files = DeviceFile("red"), DeviceFile("green"), HostFile("main", ("red", "green"))
+    program = HostLink("app", ("main", "one"), driver, "shared", rpath=False)
+    lacks_green = LinkGraph(files, (HostLink("one", ("red",)), program))
+    monkeypatch.setattr(campaign, "batches", lambda *_: [Batch("", [lacks_green])])
+    _, run = fuzz()
+    assert (run["verified_fixes"], run["disagreements"]) == (1, [])
 
 
 def test_a_check_that_cries_wolf(fuzz, monkeypatch):

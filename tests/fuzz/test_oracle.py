@@ -132,6 +132,20 @@ def test_only_gnu_ld_is_sure_to_check_a_library():
     assert underlinked(unlinked, "bfd") == ["so"]
 
 
+@pytest.mark.parametrize(
+    ("uses", "driver", "expected"),
+    [
+        (("inner",), "nvcc", "works"),
+        (("inner",), "g++", "fails at host-link: missing-cudadevrt"),
+        (("inner", "counter"), "nvcc", "fails at device-link: missing-device-input"),
+    ],
+)
+def test_code_that_no_kernel_reaches_may_lack_a_function_but_no_variable(uses, driver, expected):
+    files = DeviceFile("red"), DeviceFile("outer", uses), DeviceFile("inner"), DeviceFile("counter")
+    targets = DeviceLink("dlink", ("red", "outer")), app("main red outer dlink", driver=driver)
+    assert str(predict(LinkGraph((*files, HostFile("main", ("red",))), targets))) == expected
+
+
 def test_undefined_behaviour_is_said():
     twice = graph(RED_SO, LIB, app("main lib red-so"))
     assert predict(twice) == Undefined("one kernel is loaded twice")

@@ -6,14 +6,16 @@ from pytest_cudalink.diagnose.finding import Cause
 from pytest_cudalink.fuzz.graph import DeviceFile, HostLink
 from pytest_cudalink.fuzz.oracle.nvlink import device_link
 from pytest_cudalink.fuzz.oracle.objects import (
-    CAUSE_OF_UNDEFINED,
     CUDART,
     CXX,
+    DEVICE_RUNTIME,
     Image,
     Input,
     Members,
     Object,
     Symbol,
+    cause_of_undefined,
+    compiled,
 )
 from pytest_cudalink.fuzz.oracle.outcomes import Refused
 
@@ -26,6 +28,7 @@ def _runtime(symbol: Symbol) -> Image:
 
 SHARED_CUDART = _runtime(CUDART)
 _STDCXX = _runtime(CXX)
+_CUDADEVRT = (compiled(DEVICE_RUNTIME),)
 _CUDARTS: dict[str, list[Input]] = {
     "static": [(Object(frozenset([CUDART])),)],
     "shared": [SHARED_CUDART],
@@ -36,9 +39,10 @@ _CUDARTS: dict[str, list[Input]] = {
 def host_link(
     link: HostLink, inputs: Sequence[Input], files: Mapping[str, DeviceFile], linker: str
 ) -> Image:
-    line = [*inputs, *[_STDCXX] * link.stdcxx, *_CUDARTS[link.cudart]]
+    line = [*inputs, *[_STDCXX] * link.stdcxx]
     if link.driver == "nvcc" and link.cudart != "none":  # `-cudart none` turns it off too
-        line.insert(0, device_link(inputs, files))
+        line = [device_link(inputs, files), *line, _CUDADEVRT]
+    line += _CUDARTS[link.cudart]
     if link.driver != "gcc":
         line.append(_STDCXX)
     table = _resolve(line, linker, grouped=link.driver == "nvcc")
@@ -60,12 +64,12 @@ def host_link(
     certain = causes or own or (of_libraries and linker == "bfd")
     for symbol in own | of_libraries:
         passed = symbol not in table.definitions and symbol in table.on_offer
-        causes.append("link-order" if passed else CAUSE_OF_UNDEFINED[symbol.kind])
+        causes.append("link-order" if passed else cause_of_undefined(symbol))
     if certain:
         raise Refused(causes, "host-link")
     if causes:  # the others check a library only if every one that it needs is on the line
         raise Refused(
-            [*causes, *(CAUSE_OF_UNDEFINED[symbol.kind] for symbol in of_libraries)]
+            [*causes, *(cause_of_undefined(symbol) for symbol in of_libraries)]
             + ["library-not-found"] * (not link.rpath),
             "host-link",
             "load",

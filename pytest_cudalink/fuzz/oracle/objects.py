@@ -27,7 +27,10 @@ class Symbol(NamedTuple):
 CUDART = Symbol("cudart")
 CXX = Symbol("c++")
 
-CAUSE_OF_UNDEFINED: dict[Kind, Cause] = {
+DEVICE_RUNTIME = DeviceFile("cudadevrt")
+"""The one member of libcudadevrt.a. To the tools, it is a relocatable file like any other."""
+
+_CAUSES: dict[Kind, Cause] = {
     "entry": "undefined-symbol",
     "mangled entry": "missing-extern-c",
     "register": "missing-device-link",
@@ -73,6 +76,12 @@ class Image:
 Members = tuple[Object, ...]
 """An archive."""
 Input = Object | Members | Image
+
+
+def cause_of_undefined(symbol: Symbol) -> Cause:
+    if symbol == Symbol("fatbin", DEVICE_RUNTIME.name):
+        return "missing-cudadevrt"
+    return _CAUSES[symbol.kind]
 
 
 def device_files(item: Image | Members) -> Iterator[DeviceFile]:
