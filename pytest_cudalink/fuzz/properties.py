@@ -92,7 +92,7 @@ class Trial:
         if self._only not in (None, "cause", "fix"):
             return
         self.failure = error.findings[0]
-        if error.stage != stage or any(f.cause not in predicted.causes for f in error.findings):
+        if error.stage != stage or not _explain(error.findings, predicted):
             yield Disagreement("cause", f"{_causes(error.findings)} at {error.stage}", str(error))
         if self._only != "cause":
             yield from self._fixed(error)
@@ -118,7 +118,7 @@ class Trial:
         elif isinstance(self.prediction, Fails):
             # The oracle stops at the first failure, and `check` also sees those behind it.
             findings = [f for f in findings if f.stage != "run" or "run" in self.prediction.stages]
-            agrees = bool(findings) and all(f.cause in self.prediction.causes for f in findings)
+            agrees = _explain(findings, self.prediction)
         else:
             return
         if not agrees:
@@ -199,6 +199,13 @@ def _stage_of(error: BuildError, graph: LinkGraph) -> Stage:
         return "compile"
     in_nvlink = isinstance(target, DeviceLink) or _NVLINK_FAILED.search(error.output)
     return "device-link" if in_nvlink else "host-link"
+
+
+def _explain(findings: Sequence[Finding], predicted: Fails) -> bool:
+    """No false cause, and at least one true one: a linker need not report every mistake."""
+    found = {finding.cause for finding in findings}
+    sufficient = predicted.causes[:1] if "run" in predicted.stages else predicted.causes
+    return found <= set(predicted.causes) and not found.isdisjoint(sufficient)
 
 
 def _causes(findings: Sequence[Finding]) -> str:

@@ -22,7 +22,7 @@ class Fails:
 
     There are two `stages` where the linker may leave the complaint to the loader. At the stage
     `run`, `intended` is what a sound build would print, and `stdout` is what this one prints
-    instead, or None if a launch fails.
+    instead, or None if a launch fails; the first cause is why, and others are further hazards.
     """
 
     target: str

@@ -54,16 +54,17 @@ def run(graph: LinkGraph, program: Image) -> Prediction:
     launched = list(launches(graph))
     has_counter = any(file.name == COUNTER for _, file in loaded)
     private = [(i, f) for i, f in loaded if has_counter and not f.rdc and COUNTER in f.uses]
-    split_runtime = any(
-        bound(CUDART, image) != bound(CUDART, link.image)
+    in_another_runtime = [
+        (image, file)
         for link, callers in links.items()
-        for image, _ in callers
-    )
+        for image, file in callers
+        if bound(CUDART, image) != bound(CUDART, link.image)
+    ]
 
     if any(link_of.get(name) in waiting for name in launched):
         intended = output(graph, {name: kernels[name][0] for name in launched})
         causes: list[Cause] = ["duplicate-device-link"]
-        if split_runtime:  # such a file lacks a device link of its own
+        if any(Symbol("register", f.name) in image.undefined for image, f in in_another_runtime):
             causes.append("missing-device-link")
         if private:
             causes.append("missing-rdc")
@@ -71,7 +72,7 @@ def run(graph: LinkGraph, program: Image) -> Prediction:
     for link, callers in links.items():
         if Counter(file.name for _, file in callers) != Counter(link.object.covers):
             return Undefined("a device link does not get one call from each of its files")
-    if split_runtime:
+    if in_another_runtime:
         return Undefined("a file and its device link use different CUDA runtimes")
     owners: dict[str, Hashable] = {name: link_of.get(name, name) for name in launched}
     if not private:
