@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
+set(CMAKE_CUDA_STANDARD 14) # enough here, and quicker to compile than the default
 project(kernels LANGUAGES CXX CUDA)
 find_package(CUDAToolkit REQUIRED)
 

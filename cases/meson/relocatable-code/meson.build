@@ -1,4 +1,4 @@
-project('relocatable', 'cpp', 'cuda')
+project('relocatable', 'cpp', 'cuda', default_options: ['buildtype=plain', 'cuda_std=c++14'])
 
 # Meson has no setting for rdc. nvcc links the program, and so runs the device link.
 arch = '-arch=' + get_option('arch')
