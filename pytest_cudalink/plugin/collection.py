@@ -19,6 +19,8 @@ from pytest_cudalink.plugin import case_test
 from pytest_cudalink.plugin.state import run_state
 from pytest_cudalink.toolchain.toolchain import Toolchain
 
+_TEMPLATES: pytest.StashKey[list[pytest.Function]] = pytest.StashKey()
+
 
 class CaseFile(pytest.Module):
     """A module whose one test function is `case_test.test_check`, so that fixtures apply."""
@@ -43,11 +45,24 @@ class CaseFile(pytest.Module):
             raise self.CollectError(str(error)) from None
         self.add_marker("cudalink")
         self.extra_keyword_matches.update(f"tag:{tag}" for tag in self.case.tags)
-        # One for each toolchain, and for each parameter of the project's autouse fixtures.
-        self.templates = self.ihook.pytest_pycollect_makeitem(
-            collector=self, name="test_check", obj=case_test.test_check
-        )
+        self.templates = self._templates()
         return [TargetNode.from_parent(self, name=name) for name in self.case.variants[0][1]]
+
+    def _templates(self) -> list[pytest.Function]:
+        """One for each toolchain, and for each parameter of the project's autouse fixtures.
+
+        Cases side by side have the same fixtures, unless one brings a conftest of its own.
+        """
+        family = self.parent and self.parent.parent
+        alike = (
+            isinstance(family, pytest.Directory) and not self.path.with_name("conftest.py").exists()
+        )
+        stash = family.stash if family and alike else self.stash
+        if _TEMPLATES not in stash:
+            stash[_TEMPLATES] = self.ihook.pytest_pycollect_makeitem(
+                collector=self, name="test_check", obj=case_test.test_check
+            )
+        return stash[_TEMPLATES]
 
 
 class TargetNode(pytest.Collector):

@@ -107,9 +107,7 @@ class CudaRun:
                 raise pytest.skip.Exception(str(error), _use_item_location=True) from None
             why = " (--cuda-strict)" if isinstance(error, Unmet) else ""
             message = f"{_line_in_test(error, item)}{error}{why}"
-        else:
-            return
-        pytest.fail(message, pytrace=False)
+            raise pytest.fail.Exception(message, pytrace=False) from None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:

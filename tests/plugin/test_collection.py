@@ -83,6 +83,14 @@ def test_cases_go_through_the_fixtures_and_autouse_fixtures_apply(project):
     result.stdout.fnmatch_lines(["SETUP    S cuda_toolchain*", "*F cuda_build*", "*F cuda_case*"])
 
 
+def test_a_case_s_own_conftest_applies_to_it_alone(project):
+    for name in "abc":
+        project.case(OBJECT, name)
+    skip = "import pytest\n@pytest.fixture(autouse=True)\ndef f(): pytest.skip()"
+    project.write("b/conftest.py", skip)
+    project.run().assert_outcomes(passed=2, skipped=1)
+
+
 def test_paths_with_spaces_and_accents(project):
     name = "my, cases/déjà vu"
     project.cache_dir = project.path / "ma cache é"

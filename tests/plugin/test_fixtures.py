@@ -149,3 +149,4 @@ def test_outcomes_in_a_project(project, no_gpu):
         ["*did you mean `cuda`?", "*test_it.py:16: `o` failed at compile", "*2 kernel runs were*"]
     )
     result.stdout.no_fnmatch_line("*pytest_cudalink/*.py:*")
+    assert result.outlines.count("command:") == 1
