@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
+from pytest_cudalink.binary.extern_variables import extern_candidates
 from pytest_cudalink.diagnose.device_link_repair import link_device_code_once, show_to_nvlink
 from pytest_cudalink.diagnose.files import Unit
 from pytest_cudalink.diagnose.finding import Fix
@@ -67,6 +68,8 @@ def _holders(name: str, units: Sequence[Unit]) -> Iterator[Unit]:
     """Those that nvlink could use come first. The host side of a unit shows what opaque LTO code
     holds, and the device functions that a whole-program compile dropped as unused."""
     found = [u for u in units if u.images and (name in u.device_holds or name in u.holds)]
+    # Without rdc, a variable that is only declared `extern` gets a private copy: no definition.
+    found = [u for u in found if u.binary.linked or name not in extern_candidates(u.binary)]
     yield from sorted(
         found, key=lambda u: (u.binary.linked, not u.relocatable, not u.binary.member)
     )
