@@ -86,6 +86,7 @@ BUILDS = {
     "ptx-serves": ("nvcc -arch=sm_75 main.o plain.o -o app", "app --arch sm_90", None, ""),
     "device-link-object-has-no-ptx": (DLINKS, ". --arch sm_90", None, ""),
     "driver-relinks-from-ptx": ("nvcc main.o caller.o helper.o -o app", "app --arch sm_90", None, ""),
+    "driver-relinks-from-another-library": (LINKED_IN_FINAL_LIBRARY, "libfinal.so --arch sm_90", None, ""),
     "dropped-member": (f"{SOLVER} g++ solvers.o libs.a CUDART -o app", "app libs.a", "dropped-member", "libs.a(solver.o)"),
     "dropped-member-in-a-directory": (f"{SOLVER} g++ solvers.o libs.a CUDART -o app", ".", "dropped-member", "add_solver"),
     "member-kept": (f"{SOLVER} g++ solvers.o solver.o libs.a CUDART -o app", "app libs.a", None, ""),

@@ -19,8 +19,10 @@ def missing_images(scene: Scene, units: Sequence[Unit], gpu: Arch) -> Iterator[J
     for unit in units:
         if unit.linked_modules and not unit.relocatable and not unit.binary.linked:
             continue  # a device-link object: the PTX of its inputs may still serve
+        elsewhere = unit.linked_modules - unit.modules if unit.binary.linked else set()
+        holders = [other.binary for other in units if elsewhere and elsewhere & other.modules]
         with reading(unit.binary.label):
-            stranded = next(_stranded_kernels(unit.binary, gpu), None)
+            stranded = next(_stranded_kernels(unit.binary, holders, gpu), None)
         if stranded:
             kernel, fatbin = stranded
             evidence = (
@@ -32,9 +34,13 @@ def missing_images(scene: Scene, units: Sequence[Unit], gpu: Arch) -> Iterator[J
             yield at_launch(Verdict("no-kernel-image", evidence, [unit], advice=advice), kernel)
 
 
-def _stranded_kernels(binary: Binary, gpu: Arch) -> Iterator[tuple[str, Fatbin]]:
+def _stranded_kernels(
+    binary: Binary, holders: Sequence[Binary], gpu: Arch
+) -> Iterator[tuple[str, Fatbin]]:
+    """`holders` are the other files that have inputs of this one's device link."""
     effective = [fatbin for fatbin in effective_fatbins(binary) if fatbin]
-    inputs = [f for f in binary.fatbins if f and f[0].relocatable] if binary.linked else []
+    files = [binary, *holders] if binary.linked else []
+    inputs = [f for file in files for f in file.fatbins if f and f[0].relocatable]
     lists = {frozenset(image.arch for image in fatbin) for fatbin in effective}
     if len(lists) > _ARCHITECTURE_LISTS_OF_A_PLAIN_BUILD and any(_runs(f, gpu) for f in effective):
         return
