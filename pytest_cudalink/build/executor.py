@@ -13,6 +13,7 @@ from xxhash import xxh3_64_digest
 
 from pytest_cudalink import process
 from pytest_cudalink.build.cache import Cache, disk_errors, nonce
+from pytest_cudalink.build.failure import shortened
 from pytest_cudalink.build.fingerprint import Fingerprints, file_state
 from pytest_cudalink.build.locks import Slots, locked
 from pytest_cudalink.build.steps import Argv, Step, StepResult, digest, resolve
@@ -131,7 +132,7 @@ class Executor:
             merge_output=True,
             cancel=self._cancel,
         )
-        return msgspec.structs.replace(done, argv=argv, stdout=_shortened(done.stdout))
+        return msgspec.structs.replace(done, argv=argv, stdout=shortened(done.stdout, _KEPT_OUTPUT))
 
 
 def _fault(last: process.Completed, directory: Path) -> str | None:
@@ -144,13 +145,6 @@ def _fault(last: process.Completed, directory: Path) -> str | None:
     if shutil.disk_usage(directory).free < 2**20:  # NVIDIA's tools only say "could not write"
         return "No space left on device"
     return None
-
-
-def _shortened(output: str) -> str:
-    if len(output) <= _KEPT_OUTPUT:
-        return output
-    half = _KEPT_OUTPUT // 2
-    return f"{output[:half]}\n[{len(output) - _KEPT_OUTPUT} characters left out]\n{output[-half:]}"
 
 
 def _encode(record: _Record) -> bytes:

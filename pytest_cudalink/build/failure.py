@@ -12,6 +12,13 @@ from pytest_cudalink.process import Completed
 _SHOWN_LINES = 30
 
 
+def shortened(text: str, size: int) -> str:
+    """About `size` characters, from the start and the end."""
+    if len(text) <= size:
+        return text
+    return f"{text[: size // 2]}\n[{len(text) - size} characters left out]\n{text[-(size // 2) :]}"
+
+
 def excerpt(text: str) -> str:
     """The text indented, with its middle left out if it is long."""
     lines = text.rstrip().splitlines() or ["(nothing)"]

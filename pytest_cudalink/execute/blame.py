@@ -5,9 +5,11 @@ from pathlib import Path
 
 import msgspec
 
-from pytest_cudalink.build.failure import BuildError
+from pytest_cudalink.build.failure import BuildError, shortened
 from pytest_cudalink.diagnose.finding import Finding, Fix, Stage
 from pytest_cudalink.execute.launcher import Launched, Launcher
+
+_DIAGNOSED_OUTPUT = 2**17  # the diagnosis reads each line, and a program may print millions
 
 
 def launch_failure(
@@ -29,7 +31,7 @@ def launch_failure(
 
         said = diagnose_failure(
             ran.argv,
-            ran.output,
+            shortened(ran.output, _DIAGNOSED_OUTPUT),
             Path(launched.directory),
             env=launched.env,
             library_dirs=library_dirs,
