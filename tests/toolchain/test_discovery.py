@@ -58,7 +58,8 @@ def test_the_first_variable_wins_and_a_wrapper_is_seen_through(project, monkeypa
 def test_a_bare_link_to_nvcc_works(tmp_path):
     real = discovery.default_toolkit()
     (tmp_path / "nvcc").symlink_to(real.bin_dir / "nvcc")
-    assert discovery.named_toolkits(str(tmp_path), "test")[0].bin_dir == real.bin_dir
+    (found,) = discovery.named_toolkits(str(tmp_path), "test")
+    assert found.bin_dir == (real.bin_dir / "nvcc").resolve().parent
 
 
 def test_no_toolkit_says_how_to_get_one(monkeypatch):
