@@ -18,6 +18,7 @@ from pytest_cudalink.build.locks import locked
 from pytest_cudalink.errors import CudalinkError, MachineFault
 
 DEFAULT_LIMIT_MB = 2048
+STEP_DIRECTORY = re.compile(r"(?<!\S)/\S*?/cudalink-steps-\d+/[0-9a-f]{32}\.[0-9a-f]{16}/")
 
 _ENTRY = re.compile(r"[0-9a-f]{16,32}\.(record|links|source|[0-9a-f]{16})")
 _WAY_OUT = "Name another place with --cuda-cache-dir, or pass --cuda-no-cache."

@@ -5,6 +5,9 @@ import shlex
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
+from msgspec.structs import replace
+
+from pytest_cudalink.build.cache import STEP_DIRECTORY
 from pytest_cudalink.diagnose.finding import Cause, Finding, Stage
 from pytest_cudalink.errors import CudalinkError
 from pytest_cudalink.process import Completed
@@ -40,6 +43,12 @@ def missing_warnings(patterns: Sequence[str], output: str) -> str | None:
     return (
         f"expected a warning matching:\n{missing}printed:\n{excerpt(output)}" if missing else None
     )
+
+
+def _by_file_name(finding: Finding) -> Finding:
+    """Prose reads better without the steps' directories. The commands keep them."""
+    fix = replace(finding.fix, text=STEP_DIRECTORY.sub("", finding.fix.text))
+    return replace(finding, message=STEP_DIRECTORY.sub("", finding.message), fix=fix)
 
 
 class BuildError(CudalinkError):
@@ -85,5 +94,5 @@ class BuildError(CudalinkError):
     def __str__(self) -> str:
         parts = [f"`{self.target}` failed at {self.stage}", self.problem]
         parts.append(transcript(self.ran, self.directory, self.command))
-        parts += [str(finding) for finding in self.findings[:3]]
+        parts += [str(_by_file_name(finding)) for finding in self.findings[:3]]
         return "\n".join(filter(None, [*parts, f"files: {self.directory}"]))

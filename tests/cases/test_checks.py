@@ -223,7 +223,15 @@ def test_an_input_s_failure_does_not_satisfy_fails(project):
 
 def test_the_shown_command_fails_alike_when_pasted(project, run_target):
     result = run_target(NO_DLINK, "build")
-    result.stdout.fnmatch_lines(["command:", "cause: missing-device-link*", "fix*", "files: *"])
+    result.stdout.fnmatch_lines(
+        [
+            "command:",
+            "cause: missing-device-link*",
+            "  libkernels.a(*.o) needs *",
+            "fix*",
+            "files: *",
+        ]
+    )
     line = result.outlines[result.outlines.index("command:") + 1]
     pasted = project.pytester.run("sh", "-c", line)
     pasted.stderr.fnmatch_lines(["*undefined reference to*__cudaRegisterLinkedBinary_*"])
