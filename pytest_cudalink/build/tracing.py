@@ -13,6 +13,7 @@ from pytest_cudalink.build.steps import Argv, Step
 from pytest_cudalink.diagnose.command_line import files_read
 from pytest_cudalink.diagnose.options import expand_response_files
 from pytest_cudalink.toolchain.host import SEARCH_VARIABLES
+from pytest_cudalink.toolchain.toolkit import injected_flags
 
 _DEPENDENCY_FILE = ".reads.d"
 _MAKE_WORD = re.compile(r"(?:\\.|[^\s\\])+")
@@ -44,7 +45,7 @@ def tracing_flags(step: Step) -> list[str]:
 def traced_reads(step: Step, argv: Argv, directory: Path, temporary: Path) -> Reads | None:
     """What the finished step read. None if that cannot be known, and it must not be reused."""
     env = step.environment.variables
-    injected = " ".join(env.get(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND"))
+    injected = injected_flags(env)
     responses: list[Path] = []
     words = list(expand_response_files([*argv, *injected.split()], directory, responses))
     if any(_UNTRACEABLE_FLAG.search(word) for word in words if "/" not in word):

@@ -10,7 +10,7 @@ from packaging.version import Version
 from pytest_cudalink.toolchain.arch import Arch
 from pytest_cudalink.toolchain.host import HostCompiler, Linker
 from pytest_cudalink.toolchain.links import Completion
-from pytest_cudalink.toolchain.toolkit import Toolkit
+from pytest_cudalink.toolchain.toolkit import Toolkit, injected_flags
 
 _FIRST_WITH_SUFFIX = {"": 0, "a": 90, "f": 100}
 
@@ -71,8 +71,7 @@ class Toolchain:
                 f" --cuda-arch one of: {', '.join(f'sm_{number}' for number in known)}."
             )
         newest = self.toolkit.newest_host_compilers.get(self.host.family)
-        injected = (os.environ.get(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND"))
-        overridden = any("-allow-unsupported-compiler" in flags for flags in injected)
+        overridden = "-allow-unsupported-compiler" in injected_flags(os.environ)
         if newest and self.host.version.major > newest and not overridden:
             return (
                 f"CUDA {self.version} accepts {self.host.family} up to {newest}, and {self.cxx} is"

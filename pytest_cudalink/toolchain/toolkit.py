@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -60,6 +61,11 @@ class Toolkit:
             for family, (pattern, adjustment) in _HOST_LIMITS.items()
             if (found := pattern.findall(text))
         }
+
+
+def injected_flags(env: Mapping[str, str]) -> str:
+    """What nvcc adds to every command line from the environment."""
+    return " ".join(env.get(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND"))
 
 
 def describe_toolkit(nvcc: Path, origin: str) -> Toolkit:
