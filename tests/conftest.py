@@ -90,7 +90,9 @@ def shared_cache(tmp_path_factory, worker_id):
 
 @pytest.fixture
 def project(pytester, shared_cache, monkeypatch):
-    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
+    # With either of the last two, pytest repeats every failure in full in its summary.
+    for name in ("PYTEST_XDIST_WORKER", "CI", "BUILD_NUMBER"):
+        monkeypatch.delenv(name, raising=False)
     return Project(pytester, shared_cache)
 
 

@@ -91,6 +91,7 @@ def test_downstream_tests_need_no_settings(project, wrapped_nvcc):
             pass
         """,
     )
-    result = project.run_apart(f"--cuda-toolkit={wrapped_nvcc}")
+    # The profile that Hypothesis picks on a CI service has no deadline to lift.
+    result = project.run_apart(f"--cuda-toolkit={wrapped_nvcc}", "--hypothesis-profile=default")
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["*test_other_fixtures*uses a function-scoped fixture*"])
