@@ -15,6 +15,7 @@ from pytest_cudalink.build.environment import Environment, current_variables
 from pytest_cudalink.build.failure import missing_warnings
 from pytest_cudalink.build.placeholders import literal
 from pytest_cudalink.build.planner import dependencies, plan_target
+from pytest_cudalink.build.sources import check_sources
 from pytest_cudalink.build.steps import Plan
 from pytest_cudalink.build.validation import InvalidKey, check_target_name, convert
 from pytest_cudalink.errors import CudalinkError, suggest
@@ -136,15 +137,11 @@ class CudaBuild:
         return artifact
 
     def _plan(self, name: str, recipe: recipes.Recipe, plans: dict[str, Plan]) -> Plan:
-        toolchain = self.toolchain
-        if recipe.toolkit:
-            toolchain = self.builder.selector.with_toolkit(toolchain, recipe.toolkit)
+        toolchain = self.builder.selector.with_toolkit(self.toolchain, recipe.toolkit)
         # A test may change files between two calls, so each call is an epoch of its own.
         environment = Environment(current_variables(), epoch=nonce())
         plan = plan_target(name, recipe, toolchain, environment, self.directory, plans)
-        for source in getattr(recipe, "sources", ()):
-            if "{" not in source and not (self.directory / source).is_file():
-                raise InvalidKey((name, "sources"), f"there is no file {self.directory / source}")
+        check_sources(recipe, self.directory, (name,))
         return plan
 
     def _input_name(self, entry: Any, plans: dict[str, Plan]) -> Any:

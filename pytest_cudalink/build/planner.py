@@ -8,6 +8,7 @@ from pathlib import Path
 from pytest_cudalink.build import cmake, command_lines, recipes
 from pytest_cudalink.build.environment import Environment
 from pytest_cudalink.build.placeholders import Placeholders, targets_named
+from pytest_cudalink.build.sources import suffix_problem
 from pytest_cudalink.build.steps import Plan, Step, Trace
 from pytest_cudalink.diagnose.finding import Stage
 from pytest_cudalink.errors import CudalinkError
@@ -122,10 +123,9 @@ class Planner:
         return (self._add(stage, [line], self.inputs, out, trace, tuple(self.steps)).file,)
 
     def _compile(self, recipe: recipes.Compiled, source: str, out: str | None) -> str:
-        stem, suffix = os.path.splitext(os.path.basename(source))
-        if suffix not in recipes.SOURCE_SUFFIXES:
-            suffixes = ", ".join(recipes.SOURCE_SUFFIXES)
-            raise CudalinkError(f"the source `{stem}{suffix}` must end in one of: {suffixes}")
+        if problem := suffix_problem(source):
+            raise CudalinkError(f"the source {problem}")
+        stem, _ = os.path.splitext(os.path.basename(source))
         out = out or f"{stem.lstrip('-@')}.o"
         line = command_lines.compile_line(recipe, source, out, self.fill)
         return self._add("compile", [line], self._awaited_by(line), out, "headers").file

@@ -60,9 +60,8 @@ class BuiltCase(Mapping[str, Artifact]):
         """Raises Unmet if the target, or one that it is built on, needs what is absent."""
         if name not in self._plans:
             self.case.requires.enforce(self.toolchain)
-            recipe, toolchain = self.targets[name].recipe, self.toolchain
-            if recipe.toolkit:
-                toolchain = self.builder.selector.with_toolkit(toolchain, recipe.toolkit)
+            recipe = self.targets[name].recipe
+            toolchain = self.builder.selector.with_toolkit(self.toolchain, recipe.toolkit)
             inputs = {needed: self.plan(needed) for needed in dependencies(recipe)}
             plan = plan_target(
                 name, recipe, toolchain, self.environment, self.case.directory, inputs

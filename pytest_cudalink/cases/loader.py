@@ -4,7 +4,6 @@ import graphlib
 import itertools
 import json
 import math
-import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -14,6 +13,7 @@ from typing import Any
 from pytest_cudalink.build import recipes
 from pytest_cudalink.build.placeholders import targets_named
 from pytest_cudalink.build.planner import dependencies, texts_of
+from pytest_cudalink.build.sources import check_sources
 from pytest_cudalink.build.validation import InvalidKey, check_target_name, convert
 from pytest_cudalink.cases.applicable import check_applicable
 from pytest_cudalink.cases.lines import KeyLines
@@ -82,7 +82,7 @@ def _targets(table: CaseTable, values: Values, directory: Path) -> dict[str, Tar
             raise InvalidKey(("matrix", key), "applies to none of the targets")
     for target in targets.values():
         _check_references(target, targets)
-        _check_sources(target, directory)
+        check_sources(target.recipe, directory, ("targets", target.name))
         check_applicable(target)
     graph = {name: dependencies(target.recipe) for name, target in targets.items()}
     try:
@@ -141,18 +141,3 @@ def _check_references(target: Target, targets: Mapping[str, Target]) -> None:
         if name not in targets:
             problem = f"unknown target `{name}`{suggest(name, targets)}"
             raise InvalidKey(("targets", target.name, key), problem)
-
-
-def _check_sources(target: Target, directory: Path) -> None:
-    at = ("targets", target.name, "sources")
-    for source in target.recipe.sources if isinstance(target.recipe, recipes.Compiled) else ():
-        if "{" in source:
-            continue
-        path = os.path.join(directory, source)
-        if not os.path.isfile(path):
-            beside = [entry.name for entry in Path(path).parent.glob("*.c*")]
-            hint = suggest(os.path.basename(source), beside)
-            raise InvalidKey(at, f"there is no file `{source}`{hint}")
-        if not source.endswith(recipes.SOURCE_SUFFIXES):
-            suffixes = ", ".join(recipes.SOURCE_SUFFIXES)
-            raise InvalidKey(at, f"`{source}` must end in one of: {suffixes}")

@@ -86,8 +86,10 @@ class Selector:
             toolchains.append(replace(toolchain, id=toolchain.id + repeat))
         return toolchains
 
-    def with_toolkit(self, toolchain: Toolchain, version: str) -> Toolchain:
-        """`toolchain` with another installed toolkit, for a target's `toolkit` key."""
+    def with_toolkit(self, toolchain: Toolchain, version: str | None) -> Toolchain:
+        """`toolchain` with the installed toolkit that a target's `toolkit` key names, if any."""
+        if not version:
+            return toolchain
         if (toolchain, version) not in self._variants:
             linker = toolchain.linker.name if toolchain.linker.chosen else None
             toolkit = discovery.toolkit_with_version(version)

@@ -101,7 +101,8 @@ def test_a_list_of_architectures_with_device_lto(cuda_build):
     [
         ({"sources": MAIN, "rcd": True}, "did you mean `rdc`"),
         ({"sources": "main.cpp"}, "expected `array`, got `str`"),
-        ({"sources": ["nope.cu"]}, "there is no file"),
+        ({"sources": ["../sources/fiev.cu"]}, "no file `../sources/fiev.cu`; did you mean `five"),
+        ({"sources": [__file__]}, "`test_fixtures.py` must end in one of: .cu"),
         ({"inputs": ["nope"]}, "unknown target `nope`"),
         ({"sources": MAIN, "warns": ["x{9}"]}, "expected a warning"),
     ],
